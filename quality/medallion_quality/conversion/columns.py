@@ -10,6 +10,7 @@ shortcuts.py on Spark, and from sail_shortcuts.py on Sail.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from pyspark.sql import types as T
 
@@ -84,10 +85,7 @@ def _from_typed_value(
 ) -> Conversion | None:
     """The conversion of a value that is not text, or None if it has to go by way of text."""
     text = f"CAST({value} AS STRING)"
-    if local_times.on_sail and isinstance(source_type, casts.FLOATS) and isinstance(kind, T.DecimalType):
-        # Sail's own cast would round 1.005 down.
-        return Conversion(casts.cast(value, source_type, kind, "TRY_CAST"), text)
-    cast = _direct_cast(value, source_type, kind, options)
+    cast = _direct_cast(value, source_type, kind, options, local_times.on_sail)
     if cast is None:
         return None
     if isinstance(kind, T.TimestampType) and local_times.may_be_skipped_or_repeated(options):
@@ -99,10 +97,10 @@ def _cleaned_text(
     names: Sequence[str], source_type: T.DataType | None, kind: T.DataType, options: Options, local_times: LocalTimes
 ) -> str:
     """SQL: the trimmed text of the first of these columns that is neither blank nor one of the `null_values`."""
-    if local_times.on_sail and isinstance(source_type, casts.FLOATS) and isinstance(kind, T.StringType):
-        texts = [casts.cast(name, source_type, kind) for name in names]  # Sail would print 1.0E7 in full.
-    elif isinstance(source_type, T.BinaryType) and options.base64:
+    if isinstance(source_type, T.BinaryType) and options.base64:
         texts = [f"base64({name})" for name in names]
+    elif isinstance(kind, T.StringType):
+        texts = [_as_string(name, source_type, local_times.on_sail) for name in names]
     else:
         texts = [f"CAST({name} AS STRING)" for name in names]
     if options.excel_text:
@@ -143,19 +141,30 @@ def _unless_null_word(text: str, options: Options) -> str:
     return f"CASE WHEN {text} NOT IN ({nulls}) THEN {text} END"
 
 
-def _inner_value(value: str, source: T.DataType, kind: T.DataType) -> str:
+def _as_string(value: str, source: T.DataType | None, on_sail: bool) -> str:
+    """SQL: the value as Spark prints it. Sail's own cast would print 1.0E7 in full."""
+    if on_sail and isinstance(source, casts.FLOATS):
+        return casts.cast(value, source, T.StringType())
+    return f"CAST({value} AS STRING)"
+
+
+def _inner_value(value: str, source: T.DataType, kind: T.DataType, on_sail: bool) -> str:
     """SQL: a value inside an array, a map or a struct as `kind`, or NULL. A column's settings do not apply to it."""
-    if not isinstance(kind, SCALARS):
-        return f"try_cast({value} AS {type_name(kind)})"
+    if isinstance(kind, T.StringType):
+        return _as_string(value, source, on_sail)
     text = f"CAST({value} AS STRING)"
-    return _direct_cast(value, source, kind, Options()) or scalar(text, trimmed(text), kind, Options())
+    if not isinstance(kind, SCALARS):
+        return nested(trimmed(text), kind)
+    return _direct_cast(value, source, kind, Options(), on_sail) or scalar(text, trimmed(text), kind, Options())
 
 
-def _direct_cast(value: str, source: T.DataType, kind: T.DataType, options: Options) -> str | None:
+def _direct_cast(value: str, source: T.DataType, kind: T.DataType, options: Options, on_sail: bool) -> str | None:
     """SQL: a cast between related types, such as two number types, or None if the types are not related.
 
     Unrelated types are converted by way of text, so that the number 45123 never becomes a date by accident.
     """
+    if on_sail and isinstance(source, casts.FLOATS) and isinstance(kind, T.DecimalType):
+        return casts.cast(value, source, kind, "TRY_CAST")  # Sail's own cast would round 1.005 down.
     cast = f"try_cast({value} AS {type_name(kind)})"
     if isinstance(source, T.NumericType) and isinstance(kind, T.NumericType):
         if isinstance(kind, T.IntegralType):
@@ -164,7 +173,7 @@ def _direct_cast(value: str, source: T.DataType, kind: T.DataType, options: Opti
     if isinstance(source, T.TimestampType) and isinstance(kind, T.TimestampNTZType):
         return f"to_timestamp_ntz({value})"  # A cast on Sail would give the time in UTC, not in the pipeline's zone.
     if isinstance(source, T.ArrayType | T.MapType | T.StructType) and type(source) is type(kind):
-        return typed_nested(value, source, kind, _inner_value)
+        return typed_nested(value, source, kind, partial(_inner_value, on_sail=on_sail))
     if options.timezone:
         return None  # A cast would put a local time in the pipeline's zone.
     return cast if isinstance(source, TIMES) and isinstance(kind, TIMES) else None
