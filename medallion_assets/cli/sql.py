@@ -68,8 +68,10 @@ def command(
     medallion sql "DESCRIBE HISTORY silver.orders"
     medallion sql "SELECT * FROM gold.revenue VERSION AS OF 3" --out revenue.csv
     """
+    from medallion_assets.service.console.as_of import zone_named
     from medallion_assets.service.console.statements import Console
 
+    zone_named(timezone)  # Sail would take any text for a zone.
     format_is_from_name = file_format is None
     file_format = _chosen_format(out, file_format, as_json)
     places = {name: Location.parse(place) for name, place in catalogs_from(catalogs).items()}

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import zoneinfo
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
@@ -37,6 +36,7 @@ from medallion_assets.orchestration.storage_configs import register_storage
 from medallion_assets.service.jobs.notes import require_tasks
 from medallion_assets.service.project import EnvironmentVariable, Overrides, Project, checked_width
 from medallion_quality.errors import DefinitionError
+from medallion_quality.time_zones import is_known_zone
 
 if TYPE_CHECKING:
     from dagster_pyspark import LazyPySparkResource, PySparkResource
@@ -115,10 +115,8 @@ def definitions(
         executor: The executor of the pipeline's jobs. The default runs all steps in one process, which starts Spark
             once. Pass `None` to merge with definitions that set their own executor.
     """
-    try:
-        zoneinfo.ZoneInfo(timezone)
-    except (KeyError, ValueError, OSError):
-        raise DefinitionError(f"timezone={timezone!r} is unknown. Use a name such as 'Europe/Oslo'.") from None
+    if not is_known_zone(timezone):
+        raise DefinitionError(f"timezone={timezone!r} is unknown. Use a name such as 'Europe/Oslo'.")
     register_storage(storage or {})
     if engine is not None and not isinstance(engine, str):
         spark_config = {**_spark_config_of(engine), **(spark_config or {})}

@@ -45,6 +45,11 @@ def test_an_unknown_column_is_named_with_the_nearest(people, column):
     assert f"there is no column `{column}`. Did you mean 'town'?" in message
 
 
+@pytest.mark.parametrize("zone", ["Europe", "Foo/Bar"])
+def test_an_unknown_time_zone_is_refused(people, zone):
+    assert "is not a time zone" in sql(people, "SELECT 1", "--timezone", zone).stderr
+
+
 def test_csv_has_each_value_as_it_is_and_tells_null_from_an_empty_text(people):
     lines = sql(people, TEXTS, "--format", "csv").stdout.splitlines()
     assert lines == ['"text","n"', '"007",1', '"=1+1",-2', '"Bodø, ""x""",', '"",4', ",5"]

@@ -7,6 +7,7 @@ import zoneinfo
 from medallion_assets.analysis.sql.tokens import Tokens, splice
 from medallion_assets.service.reading.time_travel import AsOf, time_from_text
 from medallion_quality.errors import DefinitionError
+from medallion_quality.time_zones import is_known_zone
 
 _BY_VERSION = [f"{start}{word} AS OF" for start in ("FOR ", "") for word in ("VERSION", "SYSTEM_VERSION")]
 _BY_TIME = [f"{start}{word} AS OF" for start in ("FOR ", "") for word in ("TIMESTAMP", "SYSTEM_TIME")]
@@ -15,7 +16,7 @@ _BY_TIME = [f"{start}{word} AS OF" for start in ("FOR ", "") for word in ("TIMES
 def take_out_as_of(tokens: Tokens, timezone: str) -> tuple[str, dict[int, AsOf]]:
     """Return the query with spaces in place of those clauses, and what each clause asks for.
 
-    A clause is known by the offset at which the name before it ends. A time that names no zone is in `timezone`.
+    The dict's key is the offset at which the table's name ends. A time that names no zone is in `timezone`.
     """
     asked_for: dict[int, AsOf] = {}
     edits = []
@@ -43,13 +44,14 @@ def _time(tokens: Tokens, timezone: str) -> dt.datetime:
     tokens.take("TIMESTAMP", "DATE")
     if not tokens.sees_string():
         tokens.unexpected("a time in quotes, such as '2026-03-15 08:30:00'")
-    return time_from_text(tokens.string(), _zone(timezone))
+    return time_from_text(tokens.string(), zone_named(timezone))
 
 
-def _zone(name: str) -> dt.tzinfo:
-    try:
-        if re.fullmatch(r"[+-]\d\d:\d\d", name):
-            return dt.datetime.strptime(name, "%z").tzinfo or dt.UTC
+def zone_named(name: str) -> dt.tzinfo:
+    """The time zone that `--timezone` means: a name such as Europe/Oslo, or an offset such as +01:00."""
+    if is_known_zone(name):
         return zoneinfo.ZoneInfo(name)
-    except (zoneinfo.ZoneInfoNotFoundError, ValueError):
+    try:
+        return dt.datetime.strptime(name, "%z").tzinfo or dt.UTC
+    except ValueError:
         raise DefinitionError(f"{name!r} is not a time zone. Give one such as Europe/Oslo or +01:00.") from None

@@ -1,7 +1,6 @@
 """The options that users give to `ma.column`: how a column's text is read, and what a bad value does to its row."""
 
 import re
-import zoneinfo
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -9,6 +8,7 @@ from typing import Literal
 from medallion_quality.conversion import time_formats
 from medallion_quality.errors import DefinitionError
 from medallion_quality.rules.rule import Action, require_action
+from medallion_quality.time_zones import is_known_zone
 
 # The key under which the options are kept in a Pandera column's metadata.
 METADATA_KEY = "medallion"
@@ -252,8 +252,4 @@ def _is_zone(name: str) -> bool:
     """Whether it is UTC or a zone with a region. Java reads abbreviations such as EST in its own way."""
     if not isinstance(name, str) or not re.fullmatch(r"UTC|GMT|[A-Z][A-Za-z]+(/[A-Z][\w+-]*)+", name):
         return False
-    try:
-        zoneinfo.ZoneInfo(name)
-    except (zoneinfo.ZoneInfoNotFoundError, OSError):
-        return False
-    return True
+    return is_known_zone(name)

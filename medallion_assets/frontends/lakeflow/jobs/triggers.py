@@ -1,7 +1,5 @@
 """Reads what starts a job: its `schedule`, its `trigger` or `continuous`."""
 
-import zoneinfo
-
 from medallion_assets.frontends.lakeflow.jobs import quartz, values
 from medallion_assets.frontends.lakeflow.jobs.values import Settings
 from medallion_assets.frontends.lakeflow.project.paths import Paths
@@ -18,6 +16,7 @@ from medallion_assets.model.bundles.triggers import (
     When,
 )
 from medallion_quality.errors import DefinitionError
+from medallion_quality.time_zones import is_known_zone
 
 _SECONDS_IN = {"HOURS": 3600, "DAYS": 24 * 3600, "WEEKS": 7 * 24 * 3600}
 # A continuous job whose tasks have to end, as when one waits for another, is started again this often.
@@ -72,10 +71,8 @@ def _when(name: str, settings: Settings, bundle: Bundle) -> When:
 
 def _schedule(settings: Settings) -> Schedule:
     expression, timezone = values.text(settings, "quartz_cron_expression"), values.text(settings, "timezone_id")
-    try:
-        zoneinfo.ZoneInfo(timezone)
-    except (KeyError, ValueError, OSError):
-        raise DefinitionError(f"timezone_id {timezone!r} is unknown. Use a name such as Europe/Oslo.") from None
+    if not is_known_zone(timezone):
+        raise DefinitionError(f"timezone_id {timezone!r} is unknown. Use a name such as Europe/Oslo.")
     try:
         return quartz.schedule_of(expression, timezone)
     except DefinitionError as error:
