@@ -78,6 +78,24 @@ def test_csv_for_a_spreadsheet_keeps_text_and_long_ids_as_text(people):
     ]
 
 
+def test_csv_for_a_spreadsheet_rounds_no_decimal_and_names_the_zone_of_its_times(people):
+    query = "SELECT 12345678901234567.89 AS long, 1.50 AS short, TIMESTAMP '2026-03-15 23:30:00' AS at"
+    content = sql(people, query, "--format", "spreadsheet", "--timezone", "Asia/Tokyo").stdout_bytes.decode("utf-8-sig")
+    assert list(csv.reader(io.StringIO(content))) == [
+        ["long", "short", "at (UTC)"],
+        ["'12345678901234567.89", "1.50", "2026-03-15 14:30:00.000000"],
+    ]
+
+
+def test_csv_with_one_column_has_no_empty_line(people):
+    assert sql(people, "VALUES (1), (NULL)", "--format", "csv").stdout.splitlines()[1:] == ['"1"', '""']
+
+
+def test_json_has_a_nested_nan_as_text(people):
+    query = "SELECT array(named_struct('x', CAST('NaN' AS DOUBLE))) AS a"
+    assert people.sql(query) == [{"a": [{"x": "NaN"}]}]
+
+
 @pytest.mark.on_spark
 def test_a_file_has_all_rows_and_is_masked(people):
     query = "SELECT email, 0 AS n, TIMESTAMP '2026-03-15 08:00:00' AS at, map('a', 1) AS m FROM people, range(1500)"

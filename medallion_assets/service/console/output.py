@@ -42,9 +42,17 @@ def column_with_formula(rows: Any) -> str | None:
 
 
 def _json_values(column: Any) -> list[object]:
-    """The values of an Arrow array as `dump` takes them. NaN and Infinity are text, since JSON has no such numbers."""
-    values = (as_json(value, column.type) for value in python_values(column))
-    return [dump(value) if isinstance(value, float) and not math.isfinite(value) else value for value in values]
+    """The values of an Arrow array as `dump` takes them."""
+    return [_with_nan_as_text(as_json(value, column.type)) for value in python_values(column)]
+
+
+def _with_nan_as_text(value: object) -> object:
+    """The value with NaN and Infinity as text, also inside it, since JSON has no such numbers."""
+    if isinstance(value, Members):
+        return Members((key, _with_nan_as_text(item)) for key, item in value)
+    if isinstance(value, list):
+        return [_with_nan_as_text(item) for item in value]
+    return dump(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _to_json(rows: Any) -> bytes:
@@ -57,8 +65,12 @@ def _to_json(rows: Any) -> bytes:
 
 def _to_csv(rows: Any) -> bytes:
     """CSV with each value as it is. Text is in quotes, so that an empty text differs from NULL, which has none."""
+    columns = [_for_csv(column) for column in rows]
+    if len(columns) == 1 and columns[0].null_count:
+        # NULL alone would be an empty line, which most readers skip.
+        columns = [columns[0].cast(pa.large_string()).fill_null("")]
     content = pa.BufferOutputStream()
-    pyarrow.csv.write_csv(pa.table([_for_csv(column) for column in rows], rows.column_names), content)
+    pyarrow.csv.write_csv(pa.table(columns, rows.column_names), content)
     return bytes(content.getvalue())
 
 
@@ -77,27 +89,40 @@ def _is_plain(kind: Any) -> bool:
 def _to_spreadsheet(rows: Any) -> bytes:
     """CSV in which a spreadsheet takes no text for a formula, a date or a number, and rounds no long id."""
     columns = [_for_spreadsheet(column) for column in rows]
+    headers = [f"{field.name} (UTC)" if _has_zone(field.type) else field.name for field in rows.schema]
     # Without the byte order mark, Excel takes the file for another encoding.
-    return codecs.BOM_UTF8 + _to_csv(pa.table(columns, [*map(kept_as_text, rows.column_names)]))
+    return codecs.BOM_UTF8 + _to_csv(pa.table(columns, [*map(kept_as_text, headers)]))
+
+
+def _has_zone(kind: Any) -> bool:
+    return pa.types.is_timestamp(kind) and kind.tz is not None
 
 
 def _for_spreadsheet(column: Any) -> Any:
     kind = column.type
-    if pa.types.is_timestamp(kind):  # A spreadsheet knows no zones, and takes a time that has one for text.
+    if _has_zone(kind):  # A spreadsheet knows no zones, and takes a time that has one for text.
         return column.cast(pa.timestamp(kind.unit))
-    if pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and kind.scale == 0):
-        is_text = any(value and abs(value) >= 10**_SPREADSHEET_DIGITS for value in column.to_pylist())
+    if pa.types.is_integer(kind) or pa.types.is_decimal(kind):
+        is_text = any(_has_too_many_digits(text) for text in as_texts(column) if text)
     else:
-        is_text = kind in (pa.string(), pa.large_string()) or not (_is_plain(kind) or pa.types.is_decimal(kind))
+        is_text = kind in (pa.string(), pa.large_string()) or not _is_plain(kind)
     return (
         pa.array([text and kept_as_text(text) for text in as_texts(column)], pa.large_string()) if is_text else column
     )
 
 
+def _has_too_many_digits(number: str) -> bool:
+    """Whether a spreadsheet would round the number. Zeros before it, or at the end of its decimals, do not count."""
+    whole, _, decimals = number.partition(".")
+    return len((whole + decimals.rstrip("0")).lstrip("-0")) > _SPREADSHEET_DIGITS
+
+
 def _to_parquet(rows: Any) -> bytes:
     names = [name.lower() for name in rows.column_names]
     if repeated := next((name for name in names if names.count(name) > 1), None):
-        raise DefinitionError(f"The result has two columns named {repeated}, and Parquet cannot. Rename one with AS.")
+        raise DefinitionError(
+            f"Parquet needs unique names, but there are two columns named {repeated}. Rename one with AS."
+        )
     content = pa.BufferOutputStream()
     pq.write_table(rows, content)
     return bytes(content.getvalue())
