@@ -1,5 +1,7 @@
 """Earlier versions of a table, in `medallion sql` and in `ma.read_table`."""
 
+import numpy as np
+import pandas as pd
 import pytest
 from pyspark.sql import functions as F
 
@@ -33,6 +35,15 @@ def test_history_has_each_update_with_its_counts_and_no_value(twice):
     assert [(row["operation"], row["rows_written"]) for row in history] == [("refresh", 1), ("refresh", 1)]
     assert SECRET not in repr(history)
     assert len(twice.sql("DESCRIBE HISTORY silver.clean LIMIT 1")) == 1
+
+
+def test_a_version_and_columns_may_come_from_pandas(twice):
+    rows = ma.read_table("silver.clean", twice.lake, version=np.int64(0), columns=pd.Index(["n"]))
+    assert rows.to_pylist() == [{"n": "1"}]
+
+
+def test_a_view_has_no_history(twice):
+    assert "v is not a stored table" in twice.sql("CREATE VIEW v AS SELECT 1; DESCRIBE HISTORY v", status=2)
 
 
 @pytest.mark.on_spark

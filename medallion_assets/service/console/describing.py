@@ -10,6 +10,7 @@ from medallion_assets.catalog.rule_history import summary_in
 from medallion_assets.service.console.masking import sensitive_positions
 from medallion_assets.service.console.session import Session
 from medallion_assets.service.masking.masks import mask_of_stored
+from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.reading.history import commits_of
 
 _HISTORY_COLUMNS = pa.schema(
@@ -38,11 +39,14 @@ def describe(session: Session, tokens: Tokens) -> Any:
     line, parts = tokens.source_location, tokens.dotted_name()
     name = session.naming.resolve(parts, line)
     session = session.naming_first([name])
+    is_view = name in session.views or (len(parts) == 1 and parts[0].lower() in session.views)
+    is_computed = is_view or session.is_derived(name)
+    if is_history and is_computed:
+        raise DefinitionError(f"{'.'.join(parts)} is not a stored table, so it has no history.")
     if is_history:
         return _history(session, name, tokens)
     tokens.finish()
-    is_view = name in session.views or (len(parts) == 1 and parts[0].lower() in session.views)
-    if is_view or session.is_derived(name):
+    if is_computed:
         query = "SELECT * FROM " + ".".join(f"`{part}`" for part in parts)
         schema, partition_by = session.query(query, line).schema, []
         sensitive = sensitive_positions(session, query, line)

@@ -1,6 +1,7 @@
 """`ma.read_table`: a table of the lake as an Arrow table."""
 
 import datetime as dt
+import numbers
 import os
 import warnings
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from medallion_assets.model.tables import qualified
 from medallion_assets.service.reading.finding import open_named, wait_for_pending_commit
 from medallion_assets.service.reading.time_travel import AsOf, choose_version, time_from_text
 from medallion_quality.errors import DefinitionError, nearest
+from medallion_quality.masking import NO_MASK
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.reading.arrow_rows import arrow_rows
 from medallion_resources.delta.table_version import TableVersion
@@ -35,6 +37,8 @@ def read_table(
     It is for notebooks, scripts and tests. A table's own function takes other tables through `inputs=`, so that the
     lake knows what the table is made from.
 
+    If the lake has no such table, column or version, it raises `DefinitionError`.
+
     Args:
         name: The table as `schema.table` or `catalog.schema.table`. A quarantine is `silver.orders_quarantine`.
         lake: The lake's folder or URL. By default it is `MEDALLION_LAKE`, or else `./lake`.
@@ -43,9 +47,6 @@ def read_table(
         as_of: Read the version that was the latest at this time. Give a `datetime` that has a time zone, or a text
             such as `"2026-03-15 08:00"`, which is in UTC unless it has an offset.
         show_sensitive: Read sensitive columns too. Otherwise they are left out, with a warning that names them.
-
-    Raises:
-        DefinitionError: The lake has no such table, column or version.
     """
     name, wanted_version = qualified(name, "default"), _wanted_version(version, as_of)
     if not isinstance(lake, Lake):
@@ -59,7 +60,8 @@ def read_table(
         chosen = choose_version(with_catalog, open_named(with_catalog, name, f"{name} "), wanted_version)
         names = _column_names(chosen.table, columns)
         lake.latest_record()  # An update enters a new mark in the record before it commits the rows.
-        sensitive = [] if show_sensitive else [*filter(chosen.mask(lake.naming_first([name])).covers, names)]
+        mask = NO_MASK if show_sensitive else chosen.mask(lake.naming_first([name]))
+        sensitive = [each for each in names if mask.covers(each)]
         if sensitive and (columns is not None or sensitive == names):
             raise Refused(f"{_are_sensitive(name, sensitive)} To read them, give show_sensitive=True.")
         return arrow_rows(chosen.table, [each for each in names if each not in sensitive]), sensitive
@@ -81,10 +83,10 @@ def _are_sensitive(table: str, columns: Sequence[str]) -> str:
 def _wanted_version(version: int | None, as_of: str | dt.datetime | None) -> AsOf | None:
     if version is not None and as_of is not None:
         raise DefinitionError("read_table takes version= or as_of=, and got both.")
-    if version is not None and type(version) is not int:
+    if version is not None and (isinstance(version, bool) or not isinstance(version, numbers.Integral)):
         raise DefinitionError(f"version= takes a whole number, and got {version!r}. For a time, give as_of=.")
     if as_of is None:
-        return version
+        return None if version is None else int(version)
     if isinstance(as_of, dt.datetime) and as_of.tzinfo is None:
         raise DefinitionError(f"as_of= got {as_of}, which has no time zone. For local time, add .astimezone().")
     return time_from_text(str(as_of), dt.UTC)
@@ -95,7 +97,7 @@ def _column_names(table: TableVersion, asked_for: Sequence[str] | None) -> list[
     names = {name.lower(): name for name in shown(table.schema).names}
     if asked_for is None:
         return list(names.values())
-    if isinstance(asked_for, str) or not asked_for:
+    if isinstance(asked_for, str) or len(asked_for) == 0:
         raise DefinitionError(f"columns= takes a list of one or more names, and got {asked_for!r}.")
     for name in asked_for:
         if name.lower() not in names:
