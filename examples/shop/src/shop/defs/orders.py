@@ -9,7 +9,7 @@ raw = ma.bronze("orders", ma.Files(LANDING, format="parquet"), deps=[orders_extr
 
 @ma.silver(
     inputs=[raw],
-    schema="id BIGINT NOT NULL, product STRING, quantity INT, cents INT",
+    schema="id BIGINT NOT NULL, product STRING, quantity INT, cents BIGINT",
     keys="id",
     snapshot_by="source_file_path",
 )
