@@ -41,6 +41,13 @@ def test_strict_names_a_source_without_columns_and_the_table_behind_it(yard):
     assert "silver.clean: the columns of bronze.raw are not known yet" in done.stderr
 
 
+def test_strict_does_not_take_a_bug_for_a_need_of_rows(yard):
+    yard.write("source_columns.yaml", RAW)
+    message = " ".join(check(yard, pipeline(yard, body="return raw.withColumn('x')")).stderr.split())
+    assert "its function fails on empty inputs (pipeline.py:5: TypeError" in message
+    assert "Correct it." in message
+
+
 def test_the_file_has_headers_and_no_values_and_leads_back_to_the_same_columns(yard):
     yard.land("raw/a.csv", "Order ID,id,ID,,no,no,a__2\nsecret,1,2,3,4,5,6")
     target = pipeline(yard, body="return raw.select('order_id', 'id', 'id__2', 'column__4', 'no', 'no__2', 'a_2')")

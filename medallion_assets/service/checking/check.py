@@ -18,6 +18,7 @@ from medallion_assets.frontends.yaml_files import COLUMNS_FILE
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
+from medallion_assets.model.source_location import raised_at
 from medallion_assets.service.checking import findings
 from medallion_assets.service.checking.checker import Checker
 from medallion_assets.service.checking.columns_file import Listing
@@ -139,4 +140,5 @@ def _finding_of(node: Node, error: Exception) -> Finding:
         return Finding(node.name, explain(node, error)[0])
     else:
         cause = f"{type(error).__name__}: {error}"
-    return Finding(node.name, partly=findings.needing_rows(node.name, f"its function needs rows to run ({cause})"))
+    place = raised_at(error) or node.table.source_location
+    return Finding(node.name, partly=findings.failing_without_rows(node.name, f"{place}: {cause}"))

@@ -54,5 +54,13 @@ def needing_rows(table: str, reason: str) -> Unchecked:
     return Unchecked(reason, f"Test it with rows of your own, and then give --allow {table}.")
 
 
+def failing_without_rows(table: str, error: str) -> Unchecked:
+    """For a function that raises an error on empty inputs. That may be a bug, or only come from the lack of rows."""
+    return Unchecked(
+        f"its function fails on empty inputs ({error})",
+        f"Correct it. If it fails only for lack of rows, test it with rows of your own, and give --allow {table}.",
+    )
+
+
 def unread_view() -> Unchecked:
     return Unchecked("no table reads this view, so its query was not analysed", "Read it in a table, or remove it.")
