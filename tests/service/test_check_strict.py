@@ -80,6 +80,15 @@ def test_columns_fails_for_a_source_that_has_neither_data_nor_an_entry(yard):
     assert "bronze.raw: unknown: there are no files yet" in done.stdout
 
 
+def test_columns_does_not_list_a_first_row_in_place_of_a_sensitive_header(yard):
+    yard.land("raw/a.csv", "Kari,kari@example.com\nOla,ola@example.com")
+    source = HEAD.replace("'))", "'), sensitive=['email'])") + "defs = ma.definitions([raw])"
+    done = yard.cli("columns", yard.write("pipeline.py", source))
+    assert done.exit_code == 1
+    assert "it has no column for the sensitive email" in done.stdout
+    assert not (yard.folder / "source_columns.yaml").exists()
+
+
 def test_a_run_does_not_open_the_file(yard):
     yard.write("source_columns.yaml", "[not: what it should be")
     yard.land("raw/a.csv", "Amount\n1")

@@ -6,10 +6,12 @@ from typing import Literal
 
 from medallion_assets.catalog.events.finding import is_event_log
 from medallion_assets.model.graph import Pipeline
+from medallion_assets.model.marks.declaring import unmatched
 from medallion_assets.service.checking.columns_file import Listing
 from medallion_assets.service.checking.source_columns import SourceColumns
 from medallion_assets.service.checking.sources import Sources
 from medallion_resources.delta.lake import Lake
+from medallion_resources.sources.column_names import PROVENANCE
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,13 @@ def updated_listing(
         if is_event_log(lake, pipeline, name):
             continue
         entry, found = sources.listed_name(name), sources.found(name)
+        status: Literal["kept", "unknown"] = "kept" if entry in listing else "unknown"
         if found is None:
-            status: Literal["kept", "unknown"] = "kept" if entry in listing else "unknown"
             results.append(ListedTable(entry, status, _why_not_found(sources, name)))
+            continue
+        if marks := _marks_without_column(pipeline, name, found):
+            detail = f"it has no column for the sensitive {', '.join(marks)}, so its header may be a row of values"
+            results.append(ListedTable(entry, status, detail))
             continue
         updated[entry] = found.listed()
         if entry not in listing:
@@ -48,6 +54,13 @@ def updated_listing(
         else:
             results.append(ListedTable(entry, "unchanged"))
     return updated, results
+
+
+def _marks_without_column(pipeline: Pipeline, name: str, found: SourceColumns) -> list[str]:
+    """The columns that a bronze table marks as sensitive and does not have, as when its file lacks a header."""
+    if name not in pipeline.bronze:
+        return []
+    return unmatched(pipeline.nodes[name].table.marks.sensitive, [*found.types, *PROVENANCE])
 
 
 def _why_not_found(sources: Sources, name: str) -> str | None:
