@@ -130,6 +130,25 @@ def test_a_column_that_has_lost_its_mark_since_stays_masked_in_earlier_versions(
         ma.read_table("silver.clean", yard.lake, version=0)
 
 
+def test_a_sensitive_column_that_was_removed_with_its_mark_is_not_shown_in_earlier_versions(yard):
+    raw = yard.bronze()
+    load_twice(yard, silver(raw, sensitive=["email"]))
+    yard.update(silver(raw, transform=lambda rows: rows.select("n")), full_refresh=["silver.clean"])
+
+    message = " ".join(yard.sql("SELECT * FROM silver.clean VERSION AS OF 0", status=1).split())
+    assert "may have values of email, which silver.clean marked as sensitive" in message
+    with pytest.raises(ma.DefinitionError, match="show_sensitive"):
+        ma.read_table("silver.clean", yard.lake, version=0)
+    shown = ma.read_table("silver.clean", yard.lake, version=0, show_sensitive=True)
+    assert shown["email"].to_pylist() == [f"{SECRET}-1"]
+
+
+def test_a_column_that_has_lost_only_its_mark_is_shown_in_earlier_versions(yard):
+    load_twice(yard, silver(yard.bronze(), sensitive=["email"]))
+    yard.update(silver(yard.bronze()))
+    assert yard.sql("SELECT email FROM silver.clean VERSION AS OF 0") == [{"email": f"{SECRET}-1"}]
+
+
 def test_a_recomputed_table_that_has_not_been_edited_shows_its_other_columns(yard):
     clean = silver(yard.bronze(), sensitive=["email"])
     load_twice(yard, ma.gold(inputs=[clean], name="total")(lambda rows: rows.agg(F.count("n").alias("rows"))))

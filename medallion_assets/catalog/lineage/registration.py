@@ -45,12 +45,11 @@ def _table_record(lake: Lake, record: LakeRecord, node: Node) -> TableRecord:
     origin = node.table.loaded_from
     event_log = published_log(origin.bundle, origin.key) if origin and origin.bundle and origin.key else None
     return replace(
-        known,
+        known.with_marks(node.marks),
         reads=sorted({*known.reads, *map(full_name, node.data_inputs)}),
         stores=sorted({*known.stores, *map(full_name, [*node.stores, node.fixes_name])}),
         joins=sorted({*known.joins, *map(full_name, node.joined_inputs)}),
         needs_arrival_order=node.needs_arrival_order,
         is_made_by_sql=False,
-        marks=node.marks,
         event_log=event_log and full_name(event_log),
     )

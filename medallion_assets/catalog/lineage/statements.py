@@ -32,7 +32,7 @@ def record_copy(lake: Lake, table: str, sources: Collection[str], marks: Marks |
         reads = sorted({*entry.reads, *map(full_name, sources)})
         stores, clear_of = sorted({*entry.stores, full_name(table)}), sorted(erasures.ids - unfinished)
         if marks is not None:
-            entry = replace(entry, marks={OWN_STEP: marks} if marks else {})
+            entry = entry.with_marks({OWN_STEP: marks} if marks else {})
         return replace(entry, reads=reads, stores=stores, is_made_by_sql=True, clear_of=clear_of, column_lineage=None)
 
     amend_entry(lake, table, with_sources)

@@ -66,6 +66,7 @@ class Session:
     lake: Lake
     engine: Engine
     naming: Naming
+    show_sensitive: bool = False
     # A temporary view has a name of one part, which is found whichever schema is in use.
     views: Mapping[str, View] = field(default_factory=dict)
     # The tables that the present statement has opened, and that its errors may quote. Copies of a session share it.
@@ -122,7 +123,7 @@ class Session:
         name = read.reference.name or ""
         if read.as_of is None:
             wait_for_pending_commit(self.lake, name)
-        chosen = choose_version(self.lake, self.open(name, f"{name} "), read.as_of)
+        chosen = choose_version(self.lake, self.open(name, f"{name} "), read.as_of, self.show_sensitive)
         self.opened.update(chosen.marked_sources)
         return chosen
 

@@ -53,8 +53,7 @@ class Console:
     """Runs SQL statements on a lake. A table name without a schema is looked up in `schema`."""
 
     def __init__(self, lake: Lake, engine: Engine, schema: str, show_sensitive: bool = False) -> None:
-        self._session = Session(lake, engine, Naming(schema))
-        self._show_sensitive = show_sensitive
+        self._session = Session(lake, engine, Naming(schema), show_sensitive)
 
     def run(self, text: str, most_rows: int | None = None) -> Iterator[Result | str]:
         """Yield each statement's rows, or a line on what it did. If one fails, those before it stay done.
@@ -99,13 +98,14 @@ class Console:
             )
         session, text, line = self._session, tokens.text, tokens.source_location
         frame = session.query(text, line)
-        positions = set() if self._show_sensitive else sensitive_positions(session, text, line)
+        positions = set() if session.show_sensitive else sensitive_positions(session, text, line)
         rows = (frame if most_rows is None else frame.limit(most_rows)).toArrow()
         return Result(with_masked_columns(rows, positions), [rows.column_names[each] for each in sorted(positions)])
 
     def _mask(self) -> Mask:
         """The mask for an error of the present statement, which may quote any table that the statement has opened."""
-        return NO_MASK if self._show_sensitive else mask_of_stored(self._session.lake, self._session.opened)
+        session = self._session
+        return NO_MASK if session.show_sensitive else mask_of_stored(session.lake, session.opened)
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:

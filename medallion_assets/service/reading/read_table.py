@@ -57,7 +57,9 @@ def read_table(
         with_catalog = lake.naming_first([name])
         if wanted_version is None:
             wait_for_pending_commit(with_catalog, name)
-        chosen = choose_version(with_catalog, open_named(with_catalog, name, f"{name} "), wanted_version)
+        chosen = choose_version(
+            with_catalog, open_named(with_catalog, name, f"{name} "), wanted_version, show_sensitive
+        )
         names = _column_names(chosen.table, columns)
         lake.latest_record()  # An update enters a new mark in the record before it commits the rows.
         mask = NO_MASK if show_sensitive else chosen.mask(lake.naming_first([name]))

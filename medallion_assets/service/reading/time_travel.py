@@ -14,6 +14,7 @@ from medallion_assets.catalog.sidecars import FINISHED_RETRACTIONS
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.marks.columns import SensitiveColumns
+from medallion_assets.model.marks.declaring import unmatched
 from medallion_assets.service.masking.masks import mask_of_stored
 from medallion_quality.errors import DefinitionError
 from medallion_quality.masking import Mask
@@ -32,8 +33,8 @@ AsOf = int | dt.datetime
 class ChosenVersion:
     """The version of a `table` that a reader has asked for.
 
-    `marked_sources` are tables with sensitive columns, any of which may be in any column of this version. The list is
-    empty if today's marks are known to hold for the version.
+    `marked_sources` is empty if today's marks are known to hold for this version. Otherwise it names the table itself
+    and the tables upstream that have sensitive columns. Their values may be in any column, so every column is masked.
     """
 
     table: TableVersion
@@ -54,7 +55,7 @@ def time_from_text(text: str, zone: dt.tzinfo) -> dt.datetime:
     return time if time.tzinfo else time.replace(tzinfo=zone)
 
 
-def choose_version(lake: Lake, latest: TableVersion, as_of: AsOf | None) -> ChosenVersion:
+def choose_version(lake: Lake, latest: TableVersion, as_of: AsOf | None, show_sensitive: bool) -> ChosenVersion:
     """The table as of this version or time, or with None the `latest`. Raises `Refused` if that cannot be read."""
     if as_of is None:
         return ChosenVersion(latest)
@@ -73,9 +74,12 @@ def choose_version(lake: Lake, latest: TableVersion, as_of: AsOf | None) -> Chos
             f"Version {commit.version} of {latest.name} can no longer be read: some of its files have been deleted, "
             "as by maintenance or a VACUUM. Choose a later version."
         ) from error
-    if not marks_of(lake).exist or _marks_hold_for(lake, latest, table, commit):
-        return ChosenVersion(table)
-    return ChosenVersion(table, _marked_sources(lake, latest.name))
+    marked_sources: tuple[str, ...] = ()
+    if marks_of(lake).exist and not _marks_hold_for(lake, latest, table, commit):
+        marked_sources = _marked_sources(lake, latest.name)
+    if not (show_sensitive or marked_sources):
+        _require_no_removed_sensitive_column(lake, latest.name, commit)
+    return ChosenVersion(table, marked_sources)
 
 
 def _find_commit(latest: TableVersion, commits: list[PastCommit], as_of: AsOf) -> PastCommit:
@@ -117,6 +121,22 @@ def _has_unfinished_erasure(lake: Lake, table: str, last_scrub: PastCommit | Non
     except OSError:  # That file is restricted. An analyst sees only whether the log has been scrubbed since.
         return last_scrub is None or last_scrub.time < started_at(max(erasures))
     return finished is None or not set(erasures) <= set(finished.done)
+
+
+def _require_no_removed_sensitive_column(lake: Lake, table: str, commit: PastCommit) -> None:
+    """Refuse a version from before a sensitive column was removed, with its mark, from the table or one upstream.
+
+    No mark is left that would mask its values. A column that has stayed and lost only its mark is meant to be shown.
+    """
+    lineage = Lineage(lake)
+    for source in sorted({lineage.main_table(table), *lineage.upstream(table)}):
+        names = [name for name, ended in lineage.entry(source).former_marks.items() if commit.time < started_at(ended)]
+        stored = lake.open(source) if names else None
+        if removed := unmatched(names, stored.schema.names if stored else []):
+            raise Refused(
+                f"Version {commit.version} of {table} may have values of {', '.join(removed)}, which {source} marked "
+                "as sensitive at that time and no longer has. To read it, give --show-sensitive or show_sensitive=True."
+            )
 
 
 def _marks_hold_for(lake: Lake, latest: TableVersion, earlier: TableVersion, commit: PastCommit) -> bool:

@@ -8,7 +8,8 @@ that file, so no change is lost when two runs start together.
 """
 
 import re
-from dataclasses import dataclass, field
+import time
+from dataclasses import dataclass, field, replace
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -93,9 +94,18 @@ class TableRecord:
     # The marks of each of its steps that declares any, and the marked names that match none of its columns.
     marks: dict[str, Marks] = field(default_factory=dict)
     unmatched_marks: list[str] = field(default_factory=list)
+    # The names that it has stopped marking as sensitive, each with the time of that, in nanoseconds since 1970.
+    former_marks: dict[str, int] = field(default_factory=dict)
     column_lineage: ColumnLineage | None = None
     # For a bronze table: each column that first came in a file which lacked earlier columns, with those columns.
     possible_renames: dict[str, list[str]] = field(default_factory=dict)
+
+    def with_marks(self, marks: dict[str, Marks]) -> "TableRecord":
+        """The entry with these marks in place of its own. The names that lose their mark join `former_marks`."""
+        before = {name for each in self.marks.values() for name in each.sensitive}
+        after = {name for each in marks.values() for name in (*each.sensitive, *each.other_names)}
+        removed = dict.fromkeys(sorted(before - after), time.time_ns())
+        return replace(self, marks=marks, former_marks=self.former_marks | removed)
 
 
 @dataclass(frozen=True)
