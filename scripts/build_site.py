@@ -49,6 +49,8 @@ def navigation(index):
 
 
 def for_the_site(page):
+    """The page's Markdown, with the links that leave docs/ as plain text."""
+
     def within_the_site(link):
         text, target = link[1], (page.parent / link[2]).resolve()
         if target.is_relative_to(DOCS.resolve()):

@@ -81,8 +81,8 @@ def _show(found: Finding) -> None:
         _print(f"{found.table}: warning: {found.warning}.", "yellow")
     elif found.difference:
         _print(f"{found.table}: warning: {COLUMNS_FILE} differs from the data: {found.difference}.", "yellow")
-    elif found.partly:
-        _print(f"{found.table}: checked in part: {found.partly.reason}{note}")
+    elif found.unchecked:
+        _print(f"{found.table}: checked in part: {found.unchecked.reason}{note}")
     else:
         _print(f"{found.table}: ok{note}")
 
@@ -91,8 +91,8 @@ def _strict_objections(findings: Sequence[Finding], projects: Sequence[Project],
     """A line for each thing that was left unchecked or is out of date, with its remedy."""
     lines = []
     for found in findings:
-        if found.partly and found.table not in allowed:
-            lines.append(f"{found.table}: {found.partly.reason.rstrip('.')}. {found.partly.remedy}")
+        if found.unchecked and found.table not in allowed:
+            lines.append(f"{found.table}: {found.unchecked.reason.rstrip('.')}. {found.unchecked.remedy}")
         if found.difference:
             lines.append(f"{found.table}: {COLUMNS_FILE} differs from the data. Update it with `medallion columns`.")
     for project in projects:

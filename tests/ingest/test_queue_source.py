@@ -184,7 +184,7 @@ def test_check_knows_the_columns_of_waiting_messages(yard, queue, raw, column, i
     queue.send("1")
     run = yard.context(silver(raw, transform=lambda rows: rows.select(column)))
     findings = {each.table: each for each in check_pipeline(run.pipeline, run.lake, run.engine)}
-    assert findings["silver.clean"].partly is None
+    assert findings["silver.clean"].unchecked is None
     assert (findings["silver.clean"].error is None) == is_known
 
 

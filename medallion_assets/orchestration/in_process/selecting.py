@@ -45,7 +45,7 @@ def selected_tables(opened: OpenedPipeline, selectors: Sequence[str]) -> list[st
 
 
 def _matching(pipelines: Sequence[Pipeline], pattern: str) -> set[str]:
-    """The tables whose names end with parts that match those of the pattern. A `*` stays within one part."""
+    """The tables that match a glob. `silver.*` is compared with the last two parts of each name, part by part."""
     wanted = pattern.lower().replace("/", ".").split(".")
     found = set()
     for pipeline in pipelines:

@@ -72,10 +72,10 @@ def check_pipeline(
             if difference := sources.difference(node.name):
                 yield Finding(node.name, difference=difference)
         # The columns of a table whose function needs rows can be listed, so that the tables behind it are checked.
-        if node.table.flows and node.name not in checker.schemas and (listed := sources.listed(node.name)):
+        if node.table.flows and node.name not in checker.schemas and (listed := sources.columns_in_file(node.name)):
             checker.schemas[node.name] = listed.schema
     for view in pipeline.unread_views:
-        yield Finding(view.name, partly=findings.unread_view())
+        yield Finding(view.name, unchecked=findings.unread_view())
 
 
 def _check_input(name: str, sources: Sources, checker: Checker, made_elsewhere: Sequence[str]) -> Iterator[Finding]:
@@ -93,7 +93,7 @@ def _check_input(name: str, sources: Sources, checker: Checker, made_elsewhere: 
     if new_name := renamed_to(lake, name):
         yield Finding(name, f"{name} is read, but has been renamed to {new_name}. Read it under that name.")
         return
-    if listed := sources.listed(name):
+    if listed := sources.columns_in_file(name):
         checker.schemas[name] = listed.schema
     may_come_later = name in pipeline.outside or name in pipeline.quarantines or name in made_elsewhere
     # A clean checkout has no tables at all. Once the lake has some, a run there would miss the input too.
@@ -107,7 +107,7 @@ def _check_input(name: str, sources: Sources, checker: Checker, made_elsewhere: 
     elif listed:
         yield Finding(name, note=_FROM_FILE)
     elif name in sources.names:
-        yield Finding(name, partly=findings.without_columns(f"there is no Delta table yet at {lake.location(name)}"))
+        yield Finding(name, unchecked=findings.without_columns(f"there is no Delta table yet at {lake.location(name)}"))
 
 
 def _check_table(node: Node, sources: Sources, checker: Checker, show_sensitive: bool) -> Iterator[Finding]:
@@ -116,10 +116,10 @@ def _check_table(node: Node, sources: Sources, checker: Checker, show_sensitive:
     renaming = preview_rename(lake, sources.pipeline, node)
     require_intact(lake, node)
     with checker.engine.using(node.table.spark_settings):
-        partly = checker.check(node)
-    if partly and (sample := sources.samples.get(node.name)):
-        reason = mask_of(lake, node, show_sensitive).without_quotes(partly.reason, sample.quotes)
-        partly = replace(partly, reason=reason)
+        unchecked = checker.check(node)
+    if unchecked and (sample := sources.samples.get(node.name)):
+        reason = mask_of(lake, node, show_sensitive).without_quotes(unchecked.reason, sample.quotes)
+        unchecked = replace(unchecked, reason=reason)
     if node.name in checker.schemas:
         for message in describe_misspelled_marks(node, checker.schemas[node.name].names):
             yield Finding(node.name, message)
@@ -127,7 +127,7 @@ def _check_table(node: Node, sources: Sources, checker: Checker, show_sensitive:
     notes += [renaming, checker.alterations.get(node.name)]
     if node.name in checker.taken_from_file:
         notes.append(_FROM_FILE)
-    yield Finding(node.name, partly=partly, note="; ".join(filter(None, notes)))
+    yield Finding(node.name, unchecked=unchecked, note="; ".join(filter(None, notes)))
 
 
 def _finding_of(node: Node, error: Exception) -> Finding:
@@ -141,4 +141,4 @@ def _finding_of(node: Node, error: Exception) -> Finding:
     else:
         cause = f"{type(error).__name__}: {error}"
     place = raised_at(error) or node.table.source_location
-    return Finding(node.name, partly=findings.failing_without_rows(node.name, f"{place}: {cause}"))
+    return Finding(node.name, unchecked=findings.failing_without_rows(node.name, f"{place}: {cause}"))

@@ -61,7 +61,7 @@ class Checker(Inputs):
 
     def _of_source(self, node: Node) -> Unchecked | None:
         """A bronze table has the columns that it has loaded and those of the records that wait, or the listed ones."""
-        sample, listed = self._sources.sample(node.name), self._sources.listed(node.name)
+        sample, listed = self._sources.sample(node.name), self._sources.columns_in_file(node.name)
         self._headers |= sample.headers
         if sample.values:
             self.schemas[node.name] = shown(bronze_schema(list(sample.values)))

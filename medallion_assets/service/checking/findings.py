@@ -16,18 +16,17 @@ class Unchecked:
 
 @dataclass(frozen=True)
 class Finding:
-    """What `check` found in one table or view.
-
-    `error` is a fault that would fail a run. `partly` says what could not be checked, and `note` how the table will be
-    refreshed, where that may be unexpected. A `warning` is a finding of its own, about code that has no effect. So is
-    a `difference`, which says how the columns file differs from the data.
-    """
+    """What `check` found in one table or view."""
 
     table: str
+    # A fault that would fail a run.
     error: str | None = None
-    partly: Unchecked | None = None
+    unchecked: Unchecked | None = None
+    # How the table will be refreshed, where that may be unexpected.
     note: str | None = None
+    # Code that has no effect.
     warning: str | None = None
+    # How the columns file differs from the data.
     difference: str | None = None
 
 

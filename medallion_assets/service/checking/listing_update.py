@@ -34,10 +34,10 @@ def updated_listing(
     `also` names tables to list that are no sources. No entry is removed, since it may be another pipeline's.
     """
     sources, updated, results = Sources(pipeline, lake, listing), dict(listing), []
-    for name in sources.to_list(also):
+    for name in sources.tables_to_list(also):
         if is_event_log(lake, pipeline, name):
             continue
-        entry, found = sources.listed_name(name), sources.found(name)
+        entry, found = sources.listed_name(name), sources.columns_in_data(name)
         status: Literal["kept", "unknown"] = "kept" if entry in listing else "unknown"
         if found is None:
             results.append(ListedTable(entry, status, _why_not_found(sources, name)))

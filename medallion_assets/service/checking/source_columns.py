@@ -14,8 +14,8 @@ from medallion_resources.sources import column_names
 class SourceColumns:
     """The type of each column of a source.
 
-    A bronze table also has the column of each of its `headers`, and its provenance columns are left out. Its types are
-    those that a Lakeflow read gives the stored text, and otherwise STRING.
+    For a bronze table, `headers` maps each header of its files to a column's name, and the provenance columns are left
+    out. Its types are those that a Lakeflow read gives the stored text, and otherwise STRING.
     """
 
     types: Mapping[str, T.DataType]
@@ -45,7 +45,7 @@ class SourceColumns:
         return T.StructType([T.StructField(name, kind) for name, kind in self.types.items()])
 
     def listed(self) -> list[ListedColumn]:
-        """The lines for the file. A column is listed under its header, if that header alone leads back to it."""
+        """The entries for the file. A column is listed under its header, unless that would load as another name."""
         spelled = {name: name for name in self.types}
         for header, name in reversed(list(self.headers.items())):
             if name in spelled and column_names.can_be_shown(header):

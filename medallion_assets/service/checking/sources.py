@@ -59,7 +59,7 @@ class Sources:
                 return alike[0]
         return name
 
-    def listed(self, name: str) -> SourceColumns | None:
+    def columns_in_file(self, name: str) -> SourceColumns | None:
         """The table's columns in the file, or None if the file does not list the table."""
         listed = self.listing.get(self.listed_name(name))
         if listed is None:
@@ -73,7 +73,7 @@ class Sources:
                 )
         return SourceColumns.of_listed(listed, is_bronze)
 
-    def found(self, name: str) -> SourceColumns | None:
+    def columns_in_data(self, name: str) -> SourceColumns | None:
         """The table's columns in the data, or None if it has none here. Records that wait to be loaded count too."""
         if name not in self.pipeline.bronze:
             stored = self.lake.open(name)
@@ -87,8 +87,8 @@ class Sources:
 
     def difference(self, name: str) -> str | None:
         """How the file differs from the data, if both have the table's columns and they differ."""
-        listed = self.listed(name)
-        found = self.found(name) if listed else None
+        listed = self.columns_in_file(name)
+        found = self.columns_in_data(name) if listed else None
         if not (listed and found):
             return None
         return "; ".join(found.differences_from(listed)) or None
@@ -115,7 +115,7 @@ class Sources:
         typed = SourceColumns.of_schema(T.StructType.fromJson({"fields": fields}))
         return replace(typed, headers=sample.headers, from_folders=from_folders)
 
-    def to_list(self, also: Collection[str]) -> list[str]:
+    def tables_to_list(self, also: Collection[str]) -> list[str]:
         """The tables for the file: the sources, and the other tables that are listed already or in `also`."""
         others = [name for name in self.pipeline.nodes if name in self.listing or name in also]
         return list(dict.fromkeys([*self.names, *others]))

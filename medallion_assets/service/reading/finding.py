@@ -35,7 +35,7 @@ def _is_locked_out(lake: Lake, name: str) -> bool:
 
 
 def wait_for_pending_commit(lake: Lake, name: str) -> None:
-    """Refuse a quarantine or a table of fixes that lacks the rows of its table's last update."""
+    """Wait up to two seconds for a quarantine or a table of fixes to be committed. Raise `Refused` if it is not."""
     main_table = main_table_of(name)
     if main_table == name:
         return
