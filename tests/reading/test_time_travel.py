@@ -1,5 +1,7 @@
 """Earlier versions of a table, in `medallion sql` and in `ma.read_table`."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -147,6 +149,26 @@ def test_a_column_that_has_lost_only_its_mark_is_shown_in_earlier_versions(yard)
     load_twice(yard, silver(yard.bronze(), sensitive=["email"]))
     yard.update(silver(yard.bronze()))
     assert yard.sql("SELECT email FROM silver.clean VERSION AS OF 0") == [{"email": f"{SECRET}-1"}]
+
+
+def test_an_edited_rule_and_a_copy_of_the_lake_mask_no_more_columns_of_an_earlier_version(yard):
+    def total(*rules):
+        clean = silver(yard.bronze(), *rules, sensitive=["email"])
+        return ma.gold(inputs=[clean], name="total")(lambda rows: rows.agg(F.count("n").alias("rows")))
+
+    load_twice(yard, total())
+    yard.update(total(ma.expect("positive", "n > 0")))
+    copy = shutil.copytree(yard.lake, yard.folder / "copy", copy_function=shutil.copyfile)
+    assert ma.read_table("gold.total", copy, version=0).to_pylist() == [{"rows": 1}]
+
+
+def test_a_mark_that_is_cleared_beside_a_new_query_stays_in_earlier_versions(yard):
+    clean = silver(yard.bronze(), sensitive=["email"])
+    audience = ma.gold(inputs=[clean], name="audience")(lambda rows: rows.select(F.col("email").alias("key")))
+    load_twice(yard, audience)
+    hashed = ma.gold(inputs=[clean], name="audience", not_sensitive=["key"])
+    yard.update(hashed(lambda rows: rows.select(F.sha2("email", 256).alias("key"))))
+    assert yard.sql("SELECT key FROM gold.audience VERSION AS OF 0") == [{"key": "***"}]
 
 
 def test_a_recomputed_table_that_has_not_been_edited_shows_its_other_columns(yard):

@@ -33,7 +33,7 @@ def record_copy(lake: Lake, table: str, sources: Collection[str], marks: Marks |
         stores, clear_of = sorted({*entry.stores, full_name(table)}), sorted(erasures.ids - unfinished)
         if marks is not None:
             entry = entry.with_marks({OWN_STEP: marks} if marks else {})
-        return replace(entry, reads=reads, stores=stores, is_made_by_sql=True, clear_of=clear_of, column_lineage=None)
+        return replace(entry.with_lineage(None), reads=reads, stores=stores, is_made_by_sql=True, clear_of=clear_of)
 
     amend_entry(lake, table, with_sources)
 

@@ -129,7 +129,8 @@ def _require_no_removed_sensitive_column(lake: Lake, table: str, commit: PastCom
     No mark is left that would mask its values. A column that has stayed and lost only its mark is meant to be shown.
     """
     lineage = Lineage(lake)
-    for source in sorted({lineage.main_table(table), *lineage.upstream(table)}):
+    main_table = lineage.main_table(table)
+    for source in sorted({main_table, *lineage.upstream(main_table)}):
         names = [name for name, ended in lineage.entry(source).former_marks.items() if commit.time < started_at(ended)]
         stored = lake.open(source) if names else None
         if removed := unmatched(names, stored.schema.names if stored else []):
@@ -142,10 +143,15 @@ def _require_no_removed_sensitive_column(lake: Lake, table: str, commit: PastCom
 def _marks_hold_for(lake: Lake, latest: TableVersion, earlier: TableVersion, commit: PastCommit) -> bool:
     """Whether today's marks are known to cover the columns of an earlier version.
 
-    The lake's record has the lineage of only the rows that are stored now. That covers an earlier version if the record
-    has not changed since, or if the table has been neither rebuilt nor had a column renamed.
+    The lake's record has the lineage of only the rows that are stored now. That covers an earlier version if neither
+    marks nor lineage have changed since, in the table or upstream. It also does if the table has been neither rebuilt
+    nor had a column renamed.
     """
-    if not lake.catalogs.read_only_places and lake.record_is_older_than(commit.time):
+    lineage = Lineage(lake)
+    main_table = lineage.main_table(latest.name)
+    sources = [main_table, *lineage.upstream(main_table)]
+    last_change = max(lineage.entry(name).columns_changed_at for name in sources)
+    if started_at(last_change) < commit.time and not any(map(lake.is_read_only, sources)):
         return True
     state = state_of(latest)
     if state.kind_name in (None, "recomputed") or state.epoch is None or earlier.update is None:

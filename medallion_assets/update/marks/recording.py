@@ -52,13 +52,13 @@ def record_lineage(update: Update, run: Run, plan: Plan, given: GivenInputs, has
     if steps is None:
         # With no `reads` it does not hold, and is kept only for what it says about the rows that are stored.
         outdated = earlier and ColumnLineage("", [], earlier.sources)
-        amend_entry(lake, node.name, lambda known: replace(known, column_lineage=outdated))
+        amend_entry(lake, node.name, lambda known: known.with_lineage(outdated))
         return
     columns = list(steps[OWN_STEP])
     sources = _with_stored_rows(plan, entry, steps)
     lineage = ColumnLineage(digest if sources == steps else digest + _WITH_STORED_ROWS, entry.reads, sources)
     misspelled = [] if ANY_COLUMN in columns else unmatched(node.table.marks.sensitive, columns)
-    amend_entry(lake, node.name, lambda known: replace(known, column_lineage=lineage, unmatched_marks=misspelled))
+    amend_entry(lake, node.name, lambda known: replace(known.with_lineage(lineage), unmatched_marks=misspelled))
 
 
 def forget_replaced_rows(update: Update, run: Run, plan: Plan, given: GivenInputs) -> None:
@@ -67,10 +67,10 @@ def forget_replaced_rows(update: Update, run: Run, plan: Plan, given: GivenInput
     if entry.column_lineage is None:
         return
     if not entry.column_lineage.digest:
-        amend_entry(run.lake, plan.node.name, lambda known: replace(known, column_lineage=None))
+        amend_entry(run.lake, plan.node.name, lambda known: known.with_lineage(None))
     elif entry.column_lineage.digest.endswith(_WITH_STORED_ROWS) and (steps := _traced(update, run, plan, given)):
         lineage = ColumnLineage(_digest(plan, entry), entry.reads, steps)
-        amend_entry(run.lake, plan.node.name, lambda known: replace(known, column_lineage=lineage))
+        amend_entry(run.lake, plan.node.name, lambda known: known.with_lineage(lineage))
 
 
 def _digest(plan: Plan, entry: TableRecord) -> str:

@@ -1,7 +1,6 @@
 """A lake: Delta tables by name, and the record of what it holds. `layout/` says how it is laid out."""
 
 import contextlib
-import datetime as dt
 import re
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -110,9 +109,6 @@ class Lake:
     @property
     def has_record(self) -> bool:
         return self._reading.stored.version > 0
-
-    def record_is_older_than(self, time: dt.datetime) -> bool:
-        return self._reading.stored.written_before(int(time.timestamp() * 1e9))
 
     def latest_record(self) -> LakeRecord:
         if not self._reading.stored.is_latest():

@@ -97,15 +97,27 @@ class TableRecord:
     # The names that it has stopped marking as sensitive, each with the time of that, in nanoseconds since 1970.
     former_marks: dict[str, int] = field(default_factory=dict)
     column_lineage: ColumnLineage | None = None
+    # When its marks, or what its columns are made from, last changed. Both hold for every version from then on.
+    columns_changed_at: int = 0
     # For a bronze table: each column that first came in a file which lacked earlier columns, with those columns.
     possible_renames: dict[str, list[str]] = field(default_factory=dict)
 
     def with_marks(self, marks: dict[str, Marks]) -> "TableRecord":
         """The entry with these marks in place of its own. The names that lose their mark join `former_marks`."""
+        if marks == self.marks:
+            return self
+        now = time.time_ns()
         before = {name for each in self.marks.values() for name in each.sensitive}
         after = {name for each in marks.values() for name in (*each.sensitive, *each.other_names)}
-        removed = dict.fromkeys(sorted(before - after), time.time_ns())
-        return replace(self, marks=marks, former_marks=self.former_marks | removed)
+        removed = dict.fromkeys(sorted(before - after), now)
+        return replace(self, marks=marks, former_marks=self.former_marks | removed, columns_changed_at=now)
+
+    def with_lineage(self, lineage: ColumnLineage | None) -> "TableRecord":
+        """The entry with this lineage of its columns. An edit that leaves the same sources changes only the digest."""
+        old = self.column_lineage
+        is_same = old and lineage and (old.reads, old.sources) == (lineage.reads, lineage.sources)
+        changed_at = self.columns_changed_at if is_same else time.time_ns()
+        return replace(self, column_lineage=lineage, columns_changed_at=changed_at)
 
 
 @dataclass(frozen=True)
@@ -165,11 +177,6 @@ class StoredRecord:
                 "and run each pipeline: the lake then goes on from the record before it."
             ) from None
         return cls(root, max(numbers), content)
-
-    def written_before(self, time_ns: int) -> bool:
-        """Whether this version is known to have been stored before that time, in nanoseconds since 1970."""
-        written = _location(self.root, self.version).info().mtime_ns
-        return written is not None and written < time_ns
 
     def is_latest(self) -> bool:
         return not _location(self.root, self.version + 1).exists()
