@@ -56,6 +56,19 @@ def test_a_selector_that_matches_nothing_is_an_error_also_beside_one_that_matche
         selected_tables(opened, ["orders", selector])
 
 
+def test_a_run_names_an_asset_of_ones_own_that_the_selection_leaves_out(yard):
+    yard.land("raw/a.csv", "n\n1")
+    path = yard.write(
+        "pipeline.py",
+        "import dagster as dg\nimport medallion_assets as ma\n"
+        "extract = dg.asset(name='extract')(lambda: None)\n"
+        "raw = ma.bronze('raw', ma.Files('landing/raw'), deps=[extract])\n"
+        "defs = dg.Definitions.merge(ma.definitions([raw]), dg.Definitions([extract]))",
+    )
+    assert "Your asset extract is upstream, and was not run" in yard.cli("run", path, "--select", "+raw").output
+    assert "was not run" not in yard.cli("run", path).output
+
+
 def test_run_status_and_report_take_selectors(yard):
     yard.land("raw/a.csv", "n\n1")
     path, page = pipeline(yard), yard.folder / "report.html"

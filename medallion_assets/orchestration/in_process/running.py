@@ -53,16 +53,25 @@ def refresh_tables(
             keys |= set(asset_keys_of(project, wanted.only))
             resources[project.name] = {"config": _resource_config(project, overrides) | {"full_refresh": wanted.tables}}
     job, graph = _job_and_graph(opened.defs)
+    ours = dg.AssetSelection.assets(*keys)
     if not selected:
-        ours = dg.AssetSelection.assets(*keys)
         around = graph.select(ours.upstream() | ours.downstream())
         keys |= {key for key in around if graph.step_of(key) and not graph.is_partitioned(key)}
     finished = _execute(opened, job, {"resources": resources}, [*keys], nodes, progress)
-    left_out = [] if selected else tasks_left_out([job for project in opened.projects for job in project.jobs])
-    notes = [*left_out]
+    if selected:
+        notes = _own_assets_left_out(opened, graph, graph.select(ours.upstream(depth=1)))
+    else:
+        notes = [*tasks_left_out([job for project in opened.projects for job in project.jobs])]
     if not selected and any(project.continuous for project in opened.projects):
         notes.append("The pipeline is continuous, and this was one update. To keep it running, add --continuous.")
     return replace(finished, notes=notes)
+
+
+def _own_assets_left_out(opened: OpenedPipeline, graph: AssetGraph, upstream: set[dg.AssetKey]) -> list[str]:
+    """A note for each of the user's own assets among `upstream`, such as one that lands a selected table's files."""
+    tables = {key for project in opened.projects for key in asset_keys_of(project, project.pipeline.nodes)}
+    names = sorted(key.to_user_string() for key in upstream - tables if graph.step_of(key))
+    return [f"Your asset {name} is upstream, and was not run: --select runs only tables." for name in names]
 
 
 def run_job(
