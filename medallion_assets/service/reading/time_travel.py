@@ -129,8 +129,7 @@ def _require_no_removed_sensitive_column(lake: Lake, table: str, commit: PastCom
     No mark is left that would mask its values. A column that has stayed and lost only its mark is meant to be shown.
     """
     lineage = Lineage(lake)
-    main_table = lineage.main_table(table)
-    for source in sorted({main_table, *lineage.upstream(main_table)}):
+    for source in sorted(lineage.upstream(table)):
         names = [name for name, ended in lineage.entry(source).former_marks.items() if commit.time < started_at(ended)]
         stored = lake.open(source) if names else None
         if removed := unmatched(names, stored.schema.names if stored else []):
@@ -148,8 +147,7 @@ def _marks_hold_for(lake: Lake, latest: TableVersion, earlier: TableVersion, com
     nor had a column renamed.
     """
     lineage = Lineage(lake)
-    main_table = lineage.main_table(latest.name)
-    sources = [main_table, *lineage.upstream(main_table)]
+    sources = lineage.upstream(latest.name)
     last_change = max(lineage.entry(name).columns_changed_at for name in sources)
     if started_at(last_change) < commit.time and not any(map(lake.is_read_only, sources)):
         return True
