@@ -44,6 +44,11 @@ def test_a_version_and_columns_may_come_from_pandas(twice):
     assert rows.to_pylist() == [{"n": "1"}]
 
 
+def test_a_lake_that_does_not_exist_is_named(twice):
+    with pytest.raises(ma.DefinitionError, match="there is no folder"):
+        ma.read_table("silver.clean", twice.folder / "lak")
+
+
 def test_a_view_has_no_history(twice):
     assert "v is not a stored table" in twice.sql("CREATE VIEW v AS SELECT 1; DESCRIBE HISTORY v", status=2)
 

@@ -22,6 +22,8 @@ def open_named(lake: Lake, name: str, subject: str = "") -> TableVersion:
         raise Refused(f"{subject}has been renamed to {new_name}. Use that name.")
     if main_table_of(name) != name and lake.has_log(main_table_of(name)) and _is_locked_out(lake, name):
         raise Refused(f"{subject}would be under the lake's _restricted folder, which you may not read.")
+    if lake.root.local and not lake.root.exists():
+        raise Refused(f"{subject}is not in the lake: there is no folder {lake.root}.")
     suggestion = nearest(name, lake.tables(only_readable=True))
     raise Refused(f"{subject}is not in the lake at {lake.root}. {suggestion}".strip())
 
