@@ -16,7 +16,7 @@ os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
 os.environ["RUNTIME__DLTHUB_TELEMETRY"] = "false"
 # Tests run thousands of small jobs, for which the JVM's optimising compiler costs more than it saves.
 os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1")
-for name in ("MEDALLION_LAKE", "MEDALLION_UI_URL", "DAGSTER_HOME"):
+for name in ("MEDALLION_LAKE", "MEDALLION_UI_URL", "MEDALLION_DAGSTER_URL", "DAGSTER_HOME"):
     os.environ.pop(name, None)
 
 settings.register_profile(

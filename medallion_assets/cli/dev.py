@@ -16,7 +16,7 @@ from medallion_assets.cli.serving.edits import Edits, folder_of, reload_definiti
 from medallion_assets.cli.serving.processes import HOST, is_listening, listen, running
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
 from medallion_assets.orchestration.runtime.names import dagster_name
-from medallion_assets.orchestration.runtime.page_links import UI_URL
+from medallion_assets.orchestration.runtime.page_links import DAGSTER_URL, UI_URL
 from medallion_assets.service.project import Overrides
 from medallion_resources.errors import WrongSetting
 
@@ -69,6 +69,7 @@ def command(opened: OpenedPipeline, overrides: Overrides, port: int, ui_port: in
     # Both Dagster's processes and the one that serves the pages inherit these.
     os.environ["DAGSTER_HOME"] = str(home)
     os.environ[UI_URL] = f"http://{HOST}:{access.port}"
+    os.environ[DAGSTER_URL] = address
     os.environ[code_location.OPTIONS] = json.dumps(options, default=str)
     is_announced = False
 

@@ -19,7 +19,7 @@ class AlertSettings(dg.Model):
 
     url_variables: list[str] = Field(description="Environment variables that hold Apprise URLs")
     warnings: bool = Field(False, description="Also send alerts about rules that only warn")
-    dagster_url: str = Field("http://127.0.0.1:3000", description="Where the links in an alert lead")
+    dagster_url: str | None = Field(None, description="Where the links in an alert lead")
 
 
 class LakehouseComponent(dg.Component, dg.Model, dg.Resolvable):

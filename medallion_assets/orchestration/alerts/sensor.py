@@ -26,7 +26,7 @@ from medallion_assets.orchestration.alerts.incidents import Incident, incidents
 from medallion_assets.orchestration.alerts.outbox import Alert
 from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.continuous_runs import CONTINUOUS_TAG
-from medallion_assets.orchestration.runtime.page_links import page_link
+from medallion_assets.orchestration.runtime.page_links import dagster_address, page_link
 from medallion_assets.service import freshness
 from medallion_assets.service.project import Project
 from medallion_quality.errors import DefinitionError
@@ -37,7 +37,6 @@ _FIRST_LOOK_BACK_SECONDS = 3600
 # A run's status may be stored a moment after the time that it carries.
 _OVERLAP_SECONDS = 120
 _MOST_LINES = 50
-DAGSTER_URL = "http://127.0.0.1:3000"
 
 
 @dataclass(frozen=True)
@@ -50,14 +49,15 @@ class Alerts:
         urls: Apprise URLs, or `dg.EnvVar`s that hold them. They are never shown.
         callback: A function that is called with each `ma.Alert`.
         warnings: Also report the rules that only warn.
-        dagster_url: The address of Dagster's pages, to which the links in an alert lead.
+        dagster_url: The address of Dagster's pages, to which the links in an alert lead. By default it is
+            `MEDALLION_DAGSTER_URL`, which `medallion dev` sets, or else `http://127.0.0.1:3000`.
         mail_server: An Apprise URL for mail, with no recipient. A bundle's jobs send their notifications through it.
     """
 
     urls: str | Sequence[str] = field(default=(), repr=False)
     callback: Callable[[Alert], object] | None = None
     warnings: bool = False
-    dagster_url: str = DAGSTER_URL
+    dagster_url: str | None = None
     mail_server: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
@@ -154,7 +154,7 @@ def _with_link(line: str, table: str, to_quarantine: bool = False) -> str:
 
 def _alert_for_run(alerts: Alerts, run: dg.DagsterRun, lines: list[str], has_failed: bool) -> Alert:
     title = "An update failed" if has_failed else "Data needs attention"
-    return _alert(title, lines, run.run_id, f"{alerts.dagster_url.rstrip('/')}/runs/{run.run_id}")
+    return _alert(title, lines, run.run_id, f"{dagster_address(alerts.dagster_url)}/runs/{run.run_id}")
 
 
 def _storage_lag(instance: dg.DagsterInstance) -> float:
@@ -177,7 +177,7 @@ def _alerts_for_stale_tables(project: Project, alerts: Alerts, cursor: dict[str,
         if name not in cursor["stale"]
     ]
     cursor["stale"] = list(stale)
-    return [_alert("Data is stale", lines, None, f"{alerts.dagster_url.rstrip('/')}/assets")] if lines else []
+    return [_alert("Data is stale", lines, None, f"{dagster_address(alerts.dagster_url)}/assets")] if lines else []
 
 
 def _alert(title: str, lines: list[str], run_id: str | None, link: str) -> Alert:

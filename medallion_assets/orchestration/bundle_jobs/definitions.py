@@ -2,10 +2,11 @@
 
 import dagster as dg
 
-from medallion_assets.orchestration.alerts.sensor import DAGSTER_URL, Alerts
+from medallion_assets.orchestration.alerts.sensor import Alerts
 from medallion_assets.orchestration.bundle_jobs.job import dagster_job
 from medallion_assets.orchestration.bundle_jobs.mail import mail_sensor
 from medallion_assets.orchestration.bundle_jobs.triggers import triggers
+from medallion_assets.orchestration.runtime.page_links import dagster_address
 from medallion_assets.service.project import Project
 
 
@@ -17,7 +18,7 @@ def bundle_definitions(project: Project, own_cron: str | None, alerts: Alerts | 
         jobs.append(job_def)
         automation += [*triggers(project, job, job_def, own_cron, interval)]
         if job.recipients and project.mail_server:
-            dagster_url = alerts.dagster_url if alerts else DAGSTER_URL
+            dagster_url = dagster_address(alerts.dagster_url if alerts else None)
             automation.append(mail_sensor(project, job, project.mail_server, dagster_url, interval))
     return dg.Definitions(
         jobs=jobs,

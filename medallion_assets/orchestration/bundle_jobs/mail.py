@@ -97,5 +97,5 @@ def _alert(
 
 
 def _message(job: Job, run: dg.DagsterRun, event: str, lines: list[str], dagster_url: str) -> Alert:
-    link = f"{dagster_url.rstrip('/')}/runs/{run.run_id}"
+    link = f"{dagster_url}/runs/{run.run_id}"
     return Alert(f"medallion: The job {job.key} {_WORDS[event]}", "\n".join([*lines, link]), run.run_id, link)

@@ -1,4 +1,4 @@
-"""Links from Dagster and from alerts to the pages of `medallion ui`, whose address is in MEDALLION_UI_URL."""
+"""Links to the pages of `medallion ui` and of Dagster, whose addresses are in environment variables."""
 
 import os
 from urllib.parse import quote, urlsplit
@@ -8,6 +8,12 @@ import dagster as dg
 from medallion_resources.errors import WrongSetting
 
 UI_URL = "MEDALLION_UI_URL"
+DAGSTER_URL = "MEDALLION_DAGSTER_URL"
+
+
+def dagster_address(given: str | None) -> str:
+    """The address of Dagster's pages: the `given` one, or else the variable's, or else Dagster's default."""
+    return (given or os.environ.get(DAGSTER_URL) or "http://127.0.0.1:3000").rstrip("/")
 
 
 def table_path(table: str) -> str:
