@@ -89,6 +89,14 @@ def test_columns_does_not_list_a_first_row_in_place_of_a_sensitive_header(yard):
     assert not (yard.folder / "source_columns.yaml").exists()
 
 
+def test_a_landing_folder_that_has_gone_is_a_warning(yard):
+    yard.land("raw/a.csv", "Amount\n1")
+    yard.cli("run", pipeline(yard))
+    assert "warning" not in check(yard, pipeline(yard)).stdout
+    shutil.rmtree(yard.folder / "landing")
+    assert "the folder landing/raw does not exist" in check(yard, pipeline(yard)).stdout
+
+
 def test_a_run_does_not_open_the_file(yard):
     yard.write("source_columns.yaml", "[not: what it should be")
     yard.land("raw/a.csv", "Amount\n1")

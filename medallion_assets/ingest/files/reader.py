@@ -91,7 +91,7 @@ class FileReader(SourceReader):
             has_seen_files = load.update.before or held_back or waiting
             message = "" if has_seen_files else self._why_no_files(plan)
             # An object store has no empty folders, so only a disk can tell a missing folder from an empty one.
-            if not plan.folder.files and plan.folder.location.local and not plan.folder.location.exists():
+            if plan.folder.is_missing:
                 message = f"{message or f'no files in {self.settings.path}'}. The folder does not exist"
             report = Outcome(
                 node.name,
@@ -159,7 +159,8 @@ class FileReader(SourceReader):
         headers = dict(loads.headers)
         values: dict[str, list[str]] = {name: [] for name in loads.columns}
         loaded_keys = {delivery.key for delivery in loads.deliveries}
-        new_files = [file for file in list_files(self.settings).files if file.key not in loaded_keys and file.size]
+        folder = list_files(self.settings)
+        new_files = [file for file in folder.files if file.key not in loaded_keys and file.size]
         problem, quotes = None, []
         arrow_types: dict[str, Any] = {}
         for file in new_files:
@@ -177,8 +178,18 @@ class FileReader(SourceReader):
         if not (values or problem):
             problem = f"there are no files yet in {self.settings.path}"
         from_folders = {column_names.clean_name(name) for file in new_files for name, _ in file.folder_columns}
+        warning = None
+        if loaded_keys and folder.is_missing:
+            warning = f"it has loaded files before, but the folder {self.settings.path} does not exist"
         return Sample(
-            headers, values, problem, spark_types(arrow_types), from_folders, quotes, has_unreadable_file=bool(quotes)
+            headers,
+            values,
+            problem,
+            spark_types(arrow_types),
+            from_folders,
+            quotes,
+            has_unreadable_file=bool(quotes),
+            warning=warning,
         )
 
     def parse_corrected(

@@ -115,6 +115,8 @@ class Sample:
     quotes: Sequence[str] = ()
     # Whether the problem is a file that cannot be read, and not that the source is empty or out of reach.
     has_unreadable_file: bool = False
+    # What looks wrong although the columns are known, such as a landing folder that has gone.
+    warning: str | None = None
 
 
 class SourceReader(ABC):

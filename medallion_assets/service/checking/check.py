@@ -117,9 +117,12 @@ def _check_table(node: Node, sources: Sources, checker: Checker, show_sensitive:
     require_intact(lake, node)
     with checker.engine.using(node.table.spark_settings):
         unchecked = checker.check(node)
-    if unchecked and (sample := sources.samples.get(node.name)):
+    sample = sources.samples.get(node.name)
+    if unchecked and sample:
         reason = mask_of(lake, node, show_sensitive).without_quotes(unchecked.reason, sample.quotes)
         unchecked = replace(unchecked, reason=reason)
+    if sample and sample.warning:
+        yield Finding(node.name, warning=sample.warning)
     if node.name in checker.schemas:
         for message in describe_misspelled_marks(node, checker.schemas[node.name].names):
             yield Finding(node.name, message)

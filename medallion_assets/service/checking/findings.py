@@ -24,7 +24,7 @@ class Finding:
     unchecked: Unchecked | None = None
     # How the table will be refreshed, where that may be unexpected.
     note: str | None = None
-    # Code that has no effect.
+    # What fails no run but looks wrong, such as code that has no effect.
     warning: str | None = None
     # How the columns file differs from the data.
     difference: str | None = None

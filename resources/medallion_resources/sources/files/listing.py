@@ -90,6 +90,11 @@ class Folder:
     # The keys of files that Spark would not read because of the folder they are in, each with the reason.
     left_out: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def is_missing(self) -> bool:
+        """Whether it is a folder on a disk that does not exist. In an object store, an empty folder looks the same."""
+        return not self.files and self.location.local and not self.location.exists()
+
     def shown_as(self, prefix: str) -> "Folder":
         """Return the same folder, with its files shown under another prefix."""
         if prefix == self.prefix:
