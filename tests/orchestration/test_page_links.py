@@ -37,6 +37,15 @@ def test_the_check_and_the_alert_about_held_rows_link_to_the_quarantine(yard, ta
     assert alerts[0].body.splitlines()[0] == f"silver.clean: quarantined by 'positive' (1 of 2). {QUARANTINE_PAGE}"
 
 
+def test_an_alert_links_to_dagster_at_the_address_that_medallion_dev_sets(yard, table, daemon, monkeypatch):
+    monkeypatch.setenv("MEDALLION_DAGSTER_URL", "http://127.0.0.1:3417")
+    alerts = []
+    daemon.defs = yard.definitions(table, alerts=ma.Alerts(callback=alerts.append))
+    daemon.run()
+    daemon.tick("alerts")
+    assert "http://127.0.0.1:3417/runs/" in alerts[0].body
+
+
 def test_without_the_setting_there_are_no_links(yard, table, monkeypatch):
     monkeypatch.delenv("MEDALLION_UI_URL")
     assert links_of_assets(yard.definitions(table)) == {}
