@@ -87,6 +87,17 @@ def test_parquet_keeps_its_types_and_values(yard, monkeypatch):
     assert len(run_its_tests(yard, monkeypatch)) == 2
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "doubt"),
+    [
+        ("a.json", '{"n": 2, "data": [{"id": 1}, {"id": 2}]}', "set --records 'data'"),
+        ("a.csv", "a,b\n1,2\n3,4\n5,6,7\n8,9", "1 line cannot be read as a record"),
+    ],
+)
+def test_a_sample_that_may_need_other_settings_is_named(yard, name, content, doubt):
+    assert doubt in init(yard, yard.write(name, content)).stdout
+
+
 def test_numbers_that_json_quotes_stay_text(yard):
     init(yard, yard.write("a.jsonl", '{"quoted": "1.5", "bare": 1.5}'))
     written = (yard.folder / "project" / "pipeline.py").read_text()

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,11 +11,12 @@ from pyspark.sql import types as T
 
 from medallion_quality.conversion.text import WHITE_SPACE
 from medallion_quality.profiling.drafting import FINER_THAN_MICROSECONDS, MAX_PRECISION, Draft, draft, text_because
-from medallion_quality.spelling import type_name
+from medallion_quality.spelling import counted, type_name
 from medallion_resources.sources import column_names
 from medallion_resources.sources.file_settings import TYPED_FORMATS, FileSettings
 from medallion_resources.sources.files.listing import list_files
 from medallion_resources.sources.files.reading import read_file
+from medallion_resources.sources.formats.records import Records
 from medallion_resources.sources.formats.tabular.rows import is_number
 
 _SAMPLE_ROWS = 50_000
@@ -80,14 +82,29 @@ def sample_columns(source: FileSettings) -> list[SampleColumn]:
 
 def has_short_rows(source: FileSettings) -> bool:
     """Whether some of the first rows of a source's files leave out their last fields."""
+    return any(record.is_short for records in _first_records(source) for record in records.malformed)
+
+
+def doubts_about_reading(source: FileSettings) -> list[str]:
+    """What suggests that a source's files need other settings: malformed records, or JSON that is one large record."""
+    malformed = 0
+    doubts: list[str] = []
+    for records in _first_records(source):
+        malformed += len(records.malformed)
+        if source.format == "json":
+            doubts += records.notes
+    if malformed:
+        doubts.append(f"{counted(malformed, 'line')} cannot be read as a record, and will go to bronze's quarantine")
+    return doubts
+
+
+def _first_records(source: FileSettings) -> Iterator[Records]:
     rows = 0
     for records in (each for file in list_files(source).files for each in read_file(file, source)):
-        if any(record.is_short for record in records.malformed):
-            return True
+        yield records
         rows += records.count
         if rows >= _SAMPLE_ROWS:
-            break
-    return False
+            return
 
 
 def _read(source: FileSettings) -> tuple[dict[str, _Values], int]:

@@ -14,7 +14,12 @@ from pyspark.sql import types as T
 
 from medallion_assets.catalog.layout.state_fields import Loads
 from medallion_assets.cli.starting.invented_values import BAD_VALUE, good_value
-from medallion_assets.cli.starting.sample_columns import SampleColumn, has_short_rows, sample_columns
+from medallion_assets.cli.starting.sample_columns import (
+    SampleColumn,
+    doubts_about_reading,
+    has_short_rows,
+    sample_columns,
+)
 from medallion_assets.frontends.yaml_files import COLUMNS_FILE
 from medallion_assets.ingest.files.reader import FileReader
 from medallion_assets.service.checking.columns_file import listing_text
@@ -72,16 +77,17 @@ def write_project(folder: Path, file: Path, reading: Mapping[str, Any]) -> list[
         ):
             settings["short_rows"] = "pad"
             todos.append(_PADDED)
-        columns = sample_columns(FileSettings(str(file), ".", **settings))
+        source = FileSettings(str(file), ".", **settings)
+        columns = sample_columns(source)
+        todos += [f"{file.name}: {_with_options(doubt)}" for doubt in doubts_about_reading(source)]
     except (ValueError, UnreadableFile) as error:
-        advice = re.sub(rf"\b({'|'.join(f.name for f in fields(FileSettings))})=", _as_option, str(error))
-        raise UnreadableFile(f"{file} cannot be used: {' '.join(advice.split())}.") from error
+        raise UnreadableFile(f"{file} cannot be used: {_with_options(str(error))}.") from error
     if not columns:
         raise UnreadableFile(f"{file} has no rows to draft a contract from.")
 
     name = _identifier(column_names.clean_name(file.name.partition(".")[0]).strip("0123456789_"), "records")
     texts = {folder / each: text for each, text in _source_files(name, settings, columns).items()}
-    texts[folder / COLUMNS_FILE] = _columns_file(name, FileSettings(str(file), ".", **settings))
+    texts[folder / COLUMNS_FILE] = _columns_file(name, source)
     landed = folder / "landing" / name / file.name.lstrip("._~$")
     if existing := next((path for path in [*texts, landed] if path.exists()), None):
         raise DefinitionError(f"{existing} is there already, and nothing was written. Choose another folder.")
@@ -100,9 +106,11 @@ def _format_of(file: Path) -> Format:
     return next((_FORMATS[suffix] for suffix in Path(keys[0].lower()).suffixes[::-1] if suffix in _FORMATS), "csv")
 
 
-def _as_option(setting: re.Match[str]) -> str:
-    """A setting that an error names, as the option of this command: skip_rows= becomes --skip-rows."""
-    return f"--{setting[1].replace('_', '-')} "
+def _with_options(message: str) -> str:
+    """The message with each setting that it names as the option of this command: skip_rows= becomes --skip-rows."""
+    for setting in fields(FileSettings):
+        message = re.sub(rf"\b{setting.name}=", f"--{setting.name.replace('_', '-')} ", message)
+    return " ".join(message.split())
 
 
 def _source_files(name: str, settings: Mapping[str, Any], columns: Sequence[SampleColumn]) -> dict[str, str]:

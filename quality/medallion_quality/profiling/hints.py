@@ -55,7 +55,7 @@ def hint(values: Sequence[str], count: int, kind: T.DataType, options: Options, 
 
 def either_style(styles: Sequence[Options]) -> str:
     """The options for each way of reading some numbers, as text such as `decimal=',', thousands='.'`."""
-    choices = " or, as other numbers, with ".join(map(_number_settings, styles))
+    choices = " or, which gives other numbers, ".join(map(_number_settings, styles))
     if styles[0].percent == "points":
         return f"{choices} (12% is then 12; with percent='fraction' it is 0.12)"
     return choices
