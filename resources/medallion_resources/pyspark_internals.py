@@ -64,3 +64,14 @@ def from_arrow_type(arrow_type: pa.DataType) -> T.DataType:
 def from_arrow_schema(schema: pa.Schema) -> T.StructType:
     """The Spark schema for an Arrow schema. A timestamp without a time zone becomes a TIMESTAMP_NTZ."""
     return conversions.from_arrow_schema(schema, prefer_timestamp_ntz=True)
+
+
+def accept_no_compressed_results() -> None:
+    """Have the Spark Connect sessions that start from now on tell their server not to compress what it sends.
+
+    `SparkSession.builder.remote` takes no options for its gRPC channel, so this changes the default ones.
+    """
+    from pyspark.sql.connect.client import ChannelBuilder
+
+    only_uncompressed = 0b1
+    ChannelBuilder.GRPC_DEFAULT_OPTIONS.append(("grpc.compression_enabled_algorithms_bitset", only_uncompressed))

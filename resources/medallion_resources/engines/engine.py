@@ -24,7 +24,7 @@ from medallion_resources.engines.calendars import legacy_column
 from medallion_resources.engines.frames import bare, union
 from medallion_resources.engines.turns import NeedsSessionAlone, current_turn, held_turn, taking_turn
 from medallion_resources.errors import ResourceError, WrongSetting
-from medallion_resources.pyspark_internals import activate_in_this_thread, cancel_all
+from medallion_resources.pyspark_internals import accept_no_compressed_results, activate_in_this_thread, cancel_all
 from medallion_resources.storage import local_copies
 from medallion_resources.storage.location import Location
 from medallion_resources.storage.schemes import Scheme
@@ -365,6 +365,8 @@ def _sail_address() -> str:
         from pysail.spark import SparkConnectServer
     except ImportError as error:
         raise ResourceError("Sail is not installed. Install medallion-assets with the extra [sail].") from error
+    # Sail would gzip each result on its way within this process, which takes seven times as long as sending it.
+    accept_no_compressed_results()
     server = SparkConnectServer("127.0.0.1", 0)
     server.start()
     atexit.register(server.stop)
