@@ -104,7 +104,7 @@ def test_a_file_has_all_rows_and_is_masked(people):
     assert set(pq.read_table(people.folder / "new/all.parquet")["email"].to_pylist()) == {"***"}
     lines = (people.folder / "all.csv").read_text().splitlines()
     assert len(lines) == 1501
-    assert '"***",0,2026-03-15 08:00:00.000000Z,"{""a"": 1}"' in lines
+    assert '"***",0,"2026-03-15 08:00:00.000000Z","{""a"": 1}"' in lines
 
 
 @pytest.mark.parametrize(

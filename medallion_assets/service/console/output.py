@@ -75,6 +75,9 @@ def _to_csv(rows: Any) -> bytes:
 
 
 def _for_csv(column: Any) -> Any:
+    if _has_zone(column.type):  # Arrow's writer would look up the zone for each value, which takes most of its time.
+        in_utc = column.cast(pa.timestamp(column.type.unit)).cast(pa.string())
+        return pc.binary_join_element_wise(in_utc, "Z", "")
     return column if _is_plain(column.type) else pa.array(as_texts(column), pa.large_string())
 
 
