@@ -13,6 +13,7 @@ import of_latency
 import of_loading
 import of_pages
 import of_profiles
+import of_reading
 import of_scale
 import of_sensors
 import of_shapes
@@ -33,6 +34,7 @@ GROUPS = {
         of_side_by_side,
         of_profiles,
         of_pages,
+        of_reading,
         of_scale,
         of_age,
     )
