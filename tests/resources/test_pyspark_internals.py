@@ -6,6 +6,7 @@ import sys
 import pyarrow as pa
 import pytest
 from pyspark.sql import types as T
+from pyspark.sql.connect.client import ChannelBuilder, DefaultChannelBuilder
 
 from medallion_quality.pyspark_internals import is_classic
 from medallion_resources import pyspark_internals as internals
@@ -49,3 +50,10 @@ from medallion_resources.pyspark_internals import stop_jvm
 raise SystemExit(stop_jvm(Engine("spark").spark))
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
+
+
+def test_a_new_channel_accepts_no_compressed_results(monkeypatch):
+    monkeypatch.setattr(ChannelBuilder, "GRPC_DEFAULT_OPTIONS", [])
+    internals.accept_no_compressed_results()
+    options = dict(DefaultChannelBuilder("sc://127.0.0.1")._channel_options)
+    assert options == {"grpc.compression_enabled_algorithms_bitset": 1}
