@@ -24,7 +24,7 @@ def test_racing_runs_recovery_and_maintenance(yard, container, engine):
     outputs.append(medallion("run", path, "--lake", "az://missing/lake", status=1))
     outputs.append(medallion("run", path, "--lake", f"az://toads:{azurite.KEY}@lake/lake", status=2))
     buckets.assert_secret_is_kept(azurite.KEY, outputs, lake)
-    if engine == "sail":
+    if engine == "sail" and DEEP:  # On Azurite, one in forty of Arrow's deletions waits for seven seconds.
         buckets.erase_a_row(path, lake)
     assert not [name for name in lake.children(recursive=True) if "_staging/" in name and name.endswith(".parquet")]
 
