@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 import medallion_assets as ma
 from faults import crash_states
 from harness import silver
+from medallion_resources.errors import WrongSetting
 
 SECRET = "zq-secret"
 
@@ -47,6 +48,11 @@ def test_a_version_and_columns_may_come_from_pandas(twice):
 def test_a_lake_that_does_not_exist_is_named(twice):
     with pytest.raises(ma.DefinitionError, match="there is no folder"):
         ma.read_table("silver.clean", twice.folder / "lak")
+
+
+def test_a_file_is_refused_as_a_lake(yard):
+    with pytest.raises(WrongSetting, match=r"pipeline\.py is a file\. A lake is the folder"):
+        ma.read_table("silver.clean", yard.write("pipeline.py", ""))
 
 
 def test_a_view_has_no_history(twice):

@@ -1,6 +1,7 @@
 """A lake: Delta tables by name, and the record of what it holds. `layout/` says how it is laid out."""
 
 import contextlib
+import os
 import re
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -80,6 +81,8 @@ class Lake:
                 raise WrongSetting(
                     f"The lake's path holds {escape[0]}, which delta-rs misreads. Choose another --lake."
                 )
+            if place.local and os.path.isfile(place.path):
+                raise WrongSetting(f"{place} is a file. A lake is the folder that has the tables, such as ./lake.")
         for place in self._given_places:
             if not place.scheme.holds_tables:
                 raise WrongSetting(
