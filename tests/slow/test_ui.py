@@ -88,8 +88,11 @@ class Server:
         return self._log.read_text()
 
     def has_engine(self):
-        processes = psutil.Process(self.process.pid).children(recursive=True)
-        libraries = [library.path for each in processes for library in each.memory_maps()]
+        libraries = []
+        for child in psutil.Process(self.process.pid).children(recursive=True):
+            # Spark starts short-lived helpers, which can end between the listing and this look.
+            with contextlib.suppress(psutil.NoSuchProcess):
+                libraries += [library.path for library in child.memory_maps()]
         return any("pysail" in path or "libjvm" in path for path in libraries)
 
     def interrupt(self):
