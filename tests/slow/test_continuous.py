@@ -12,7 +12,7 @@ import psutil
 import medallion_assets as ma
 from harness import DEEP, MEDALLION, deep_only
 from looping import Loop
-from processes import medallion, started, until
+from processes import is_alive, medallion, started, until
 from s3_server import serving
 
 PIPELINE = """
@@ -70,10 +70,6 @@ def total_is(yard, count):
     until(lambda: yard.exists("gold.total") and yard.rows("gold.total", "count") == [count])
 
 
-def has_ended(process):
-    return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-
-
 def test_each_row_is_there_once_after_kills_in_the_middle_of_updates(yard):
     moments, files = random.Random(1), 0
     with continuous(yard) as command:
@@ -88,7 +84,7 @@ def test_each_row_is_there_once_after_kills_in_the_middle_of_updates(yard):
         total_is(yard, files)
         worker = command.worker()
         command.process.kill()
-        until(lambda: has_ended(worker))
+        until(lambda: not is_alive(worker))
 
     assert yard.rows("silver.clean", "id") == sorted((f"{n}-even" for n in range(files)), key=repr)
     assert len(yard.rows("silver.clean_quarantine")) == files
@@ -156,7 +152,7 @@ def test_a_dead_jvm_is_replaced_and_ctrl_c_leaves_no_process(yard):
         processes = psutil.Process(command.process.pid).children(recursive=True)
         command.process.send_signal(signal.SIGINT)
         status = command.process.wait(60)
-        until(lambda: all(map(has_ended, processes)))
+        until(lambda: not any(map(is_alive, processes)))
 
     assert status == 0
     assert "The engine spark no longer answers." in command.output

@@ -8,7 +8,7 @@ import psutil
 from playwright.sync_api import expect
 
 from harness import MEDALLION, ROOT
-from processes import free_port, started, until
+from processes import addresses, free_port, is_alive, started, until
 
 
 def test_a_bundles_job_runs_from_its_page_an_edit_is_loaded_and_ctrl_c_ends_all(yard, page, monkeypatch):
@@ -42,10 +42,9 @@ def test_a_bundles_job_runs_from_its_page_an_edit_is_loaded_and_ctrl_c_ends_all(
         expect(page.get_by_text("sites").first).to_be_visible(timeout=90_000)
 
         children = psutil.Process(dev.pid).children(recursive=True)
-        sockets = [each for child in children for each in child.net_connections() if each.status == "LISTEN"]
-        assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
+        assert addresses(dev.pid) == {"127.0.0.1"}
         dev.send_signal(signal.SIGINT)
         assert dev.wait(60) == 0
         _, alive = psutil.wait_procs(children, timeout=5)
-        assert not [child for child in alive if child.status() != psutil.STATUS_ZOMBIE]
+        assert not any(map(is_alive, alive))
     assert (yard.folder / "bundle/.dagster/toads_dev/history").is_dir()

@@ -11,7 +11,7 @@ import pytest
 
 from accounts import act, audit, deliver
 from harness import DEEP, MEDALLION, Yard
-from processes import IMPORTS, go, medallion, started, until, waiting_runs
+from processes import IMPORTS, addresses, go, is_alive, medallion, started, until, waiting_runs
 
 PIPELINE = """
     from pathlib import Path
@@ -48,7 +48,7 @@ def test_kill_9_leaves_no_jvm_and_spark_listens_on_loopback_only(yard):
         with started(command, IMPORTS, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL) as run:
             until(lambda run=run: run.stderr.readline().startswith("silver."))
             children = psutil.Process(run.pid).children(recursive=True)
-            assert "java" in [child.name() for child in children]
+            assert any(map(is_spark, children))
             assert addresses(run.pid) <= LOOPBACK
             time.sleep(draw.uniform(0, 1.5))
             run.kill()
@@ -135,22 +135,7 @@ def test_spark_on_a_lake_that_takes_no_writes(small_disk, fault, cause):
 LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
-def addresses(pid):
-    family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
-    found = set()
-    for process in family:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            found |= {each.laddr.ip for each in process.net_connections("tcp") if each.status == psutil.CONN_LISTEN}
-    assert found
-    return found
-
-
 def is_spark(process):
     """The launcher or its JVM. Importing libraries starts other, short-lived children."""
     with contextlib.suppress(psutil.NoSuchProcess):
         return "pyspark-shell" in process.cmdline()
-
-
-def is_alive(process):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE

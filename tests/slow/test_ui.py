@@ -14,7 +14,7 @@ import pytest
 from playwright.sync_api import expect
 
 from harness import MEDALLION
-from processes import free_port, started, until
+from processes import free_port, is_alive, started, until
 from serving import Client
 
 TIMEOUT = 90_000
@@ -101,7 +101,7 @@ class Server:
         self.process.send_signal(signal.SIGINT)
         status = self.process.wait(60)
         _, alive = psutil.wait_procs(children, timeout=5)
-        return status, [each for each in alive if each.status() != psutil.STATUS_ZOMBIE]
+        return status, list(filter(is_alive, alive))
 
 
 @contextlib.contextmanager
