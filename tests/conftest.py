@@ -3,6 +3,7 @@
 import gc
 import os
 import shutil
+import signal
 
 import dagster as dg
 import pytest
@@ -18,6 +19,9 @@ os.environ["RUNTIME__DLTHUB_TELEMETRY"] = "false"
 os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1")
 for name in ("MEDALLION_LAKE", "MEDALLION_UI_URL", "MEDALLION_DAGSTER_URL", "DAGSTER_HOME"):
     os.environ.pop(name, None)
+# A script's background job starts with Ctrl-C ignored. Dagster would then ignore SIGTERM too, as would the helpers that
+# it starts for a run, and it would wait a minute for them to end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -94,11 +94,7 @@ def test_ctrl_c_interrupts_every_table_under_way(yard, tables, before_commit):
             time.sleep(0.01)
 
     before_commit(wait_for_the_interrupt)
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        outcomes = run(yard, [*tables, ma.gold(name="after", inputs=[tables[0]])(lambda rows: rows)]).outcomes
-    finally:
-        signal.signal(signal.SIGINT, handler)
+    outcomes = run(yard, [*tables, ma.gold(name="after", inputs=[tables[0]])(lambda rows: rows)]).outcomes
     assert outcomes["bronze.a"].message == "bronze.a was interrupted. Run again to go on."
     assert outcomes["bronze.b"].message == "bronze.b was interrupted. Run again to go on."
     assert outcomes["gold.after"].status == "skipped"
