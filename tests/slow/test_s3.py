@@ -67,7 +67,7 @@ def test_a_rival_removes_a_manifest_that_was_just_seen(tmp_path, s3, history, ac
     # The files of the lake's record are left out, since those are never removed.
     second_requests = re.compile(r"^(GET|DELETE) .*/_medallion/(?!\d+\.lake\.)")
     start = after(tmp_path, history)
-    for number in itertools.count(step=1 if DEEP else 4):
+    for number in itertools.count(step=1 if DEEP else 8):
         yard = buckets.uploaded_copy(start, str(number), Location(f"s3://bucket/{tmp_path.name}"))
         with s3.before_request(number, second_requests, lambda yard=yard: rival(yard, action)) as requests:
             assert not act(yard, action), requests[number:][:1]

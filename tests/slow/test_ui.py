@@ -13,7 +13,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from harness import MEDALLION
+from harness import DEEP, MEDALLION
 from processes import free_port, is_alive, started, until
 from serving import Client
 
@@ -237,7 +237,8 @@ def stored_ids(yard):
     return Counter([*yard.rows(TABLE, "id"), *(key for key, released_at in quarantined if not released_at)])
 
 
-@pytest.mark.parametrize("engine", ["sail", "spark"])
+@pytest.mark.deep
+@pytest.mark.parametrize("engine", ["sail", "spark"] if DEEP else ["sail"])
 def test_stewards_work_through_a_quarantine_while_a_continuous_run_writes(yard, page, engine):
     deliver(yard, f"{LONG_NAME}.csv", FIRST_FILE)
     run = [MEDALLION, "run", yard.write("pipeline.py", PIPELINE), "--continuous", "--engine", engine]
