@@ -35,19 +35,20 @@ lint: .venv/installed
 test: setup lint
 	MEDALLION_ENGINE=sail $(PYTEST)
 
-test-slow: test-spark test-systems test-manual
+test-slow: test-spark test-systems
 
 # Those of its tests whose result can depend on the engine, on Spark.
 test-spark: class-archive
 	MEDALLION_ENGINE=spark $(PYTEST) -m "on_spark and not on_spark_deep"
 
-# The slow suites, which start other engines, servers and browsers themselves.
+# The slow suites, which start other engines, servers and browsers themselves. They often wait for those, so
+# three processes are needed to keep two cores busy. The manual's examples fill the time while the last long test ends.
 test-systems: class-archive
 	@scripts/require.sh chromium
 	@scripts/require.sh npm
-	MEDALLION_ENGINE=sail $(PYTEST) tests/slow
+	MEDALLION_ENGINE=sail $(PYTEST) --numprocesses 3 tests/slow tests/manual
 
-# The examples of the README, the tutorial and the guides, as they are printed.
+# Only the examples of the README, the tutorial and the guides, as they are printed.
 test-manual: .venv/installed
 	MEDALLION_ENGINE=sail $(PYTEST) tests/manual
 
