@@ -122,6 +122,7 @@ def test_rows_stay_on_the_executors(cluster, yard):
     assert ids(yard) == list(range(3_001_000))
 
 
+@deep_only
 def test_a_lost_executors_files_are_not_committed(cluster, yard):
     land(yard, "a.csv", 0, 100_000)
     yard.write("stall", "")

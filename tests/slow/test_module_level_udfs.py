@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from harness import MEDALLION
+from harness import DEEP, MEDALLION
 
 PIPELINE = """
     import pandas as pd
@@ -56,7 +56,8 @@ def start(yard, *command, **variables):
     return subprocess.run(command, cwd=yard.folder, env=environment, capture_output=True, text=True, timeout=300)
 
 
-@pytest.mark.parametrize("engine", ["sail", "spark"])
+@pytest.mark.deep
+@pytest.mark.parametrize("engine", ["sail", "spark"] if DEEP else ["sail"])
 def test_they_work_under_dagster_and_another_process_sees_no_edit_in_them(yard, engine, monkeypatch):
     monkeypatch.setenv("MEDALLION_ENGINE", engine)
     yard.land("raw/a.csv", "n\n10")
