@@ -48,7 +48,7 @@ def test_kill_9_leaves_no_jvm_and_spark_listens_on_loopback_only(yard):
         with started(command, IMPORTS, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL) as run:
             until(lambda run=run: run.stderr.readline().startswith("silver."))
             children = psutil.Process(run.pid).children(recursive=True)
-            assert any(map(is_spark, children))
+            assert "java" in [child.name() for child in filter(is_spark, children)]
             assert addresses(run.pid) <= LOOPBACK
             time.sleep(draw.uniform(0, 1.5))
             run.kill()
